@@ -1,0 +1,38 @@
+PYTHON ?= python3
+VENV := .venv
+export PATH := $(CURDIR)/$(VENV)/bin:$(PATH)
+
+.PHONY: install demo test lint pytest lock
+
+install: $(VENV)/installed
+
+# Without bytecode, Ansible spends most of each task compiling its imports. Of the collections
+# in the `ansible` package, only those that roles here use are worth the time.
+$(VENV)/installed: pyproject.toml requirements/dev.txt
+	test -x $(VENV)/bin/python || $(PYTHON) -m venv $(VENV)
+	$(VENV)/bin/python -m pip install --quiet --constraint requirements/dev.txt uv
+	$(VENV)/bin/uv pip install --quiet --python $(VENV) --requirement requirements/dev.txt --editable .
+	$(VENV)/bin/python -m compileall -qq -j0 runtime $(VENV)/lib \
+		-x 'ansible_collections/(?!kubernetes|operator_sdk)|/(ansible_test|mypy|mypyc|pip)/' || true
+	touch $@
+
+demo: install
+	rolecall dev --once
+
+test: lint pytest
+
+lint: install
+	ruff check
+	ruff format --check
+	mypy
+	lint-imports
+
+pytest: install
+	pytest -n 4 -m 'not long'
+
+lock:
+	uv pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate \
+		pyproject.toml --extra local --group dev --output-file requirements/dev.txt
+	uv pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate \
+		pyproject.toml --constraint requirements/dev.txt --generate-hashes \
+		--output-file requirements/image.txt

@@ -1,0 +1,1 @@
+"""Admission webhooks that are answered by roles."""

@@ -1,0 +1,1 @@
+"""watches.yaml and the settings."""

@@ -1,0 +1,1 @@
+"""Which replica serves which resources, decided through Leases."""

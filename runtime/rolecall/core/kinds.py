@@ -1,0 +1,62 @@
+"""Names for kinds and for objects. Kubernetes objects themselves are plain dicts."""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+Json = dict[str, Any]
+
+
+class Kind(NamedTuple):
+    group: str
+    version: str
+    kind: str
+
+    @classmethod
+    def of(cls, thing: Json) -> Kind:
+        """The kind of an object, or of an owner reference."""
+        group, _, version = thing["apiVersion"].rpartition("/")
+        return cls(group, version, thing["kind"])
+
+    @property
+    def api_version(self) -> str:
+        return f"{self.group}/{self.version}" if self.group else self.version
+
+    @property
+    def group_kind(self) -> str:
+        """The name that all versions share, such as `Deployment.apps`."""
+        return f"{self.kind}.{self.group}" if self.group else self.kind
+
+    def __str__(self) -> str:
+        """As Go prints it, which is what existing dashboards match."""
+        return f"{self.group}/{self.version}, Kind={self.kind}"
+
+
+class Key(NamedTuple):
+    """One object. The namespace of a cluster-scoped object is empty."""
+
+    kind: Kind
+    namespace: str
+    name: str
+
+    @classmethod
+    def of(cls, thing: Json, kind: Kind | None = None) -> Key:
+        metadata = thing["metadata"]
+        return cls(kind or Kind.of(thing), metadata.get("namespace", ""), metadata["name"])
+
+    def __str__(self) -> str:
+        return "/".join(filter(None, (self.kind.kind, self.namespace, self.name)))
+
+
+def dig(thing: Any, *path: str) -> Any:
+    """The value at a path of keys, or None where the path leaves the mappings."""
+    for key in path:
+        if not isinstance(thing, dict):
+            return None
+        thing = thing.get(key)
+    return thing
+
+
+def annotation(thing: Json, name: str) -> str | None:
+    value = dig(thing, "metadata", "annotations", name)
+    return value if isinstance(value, str) else None

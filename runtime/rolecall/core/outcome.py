@@ -1,0 +1,48 @@
+"""What a run reports: each task as it ends, and then the whole."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+from rolecall.core.kinds import Json
+
+TaskStatus = Literal["ok", "changed", "skipped", "ignored", "failed", "unreachable"]
+
+
+@dataclass(frozen=True)
+class TaskResult:
+    name: str
+    action: str
+    status: TaskStatus
+    """A task that is rescued later is `failed` here; only the outcome knows of the rescue."""
+    seconds: float
+    place: str = ""
+    """`file:line` of the task."""
+    message: str = ""
+    """Why it failed, what `debug` printed, or why it was skipped. Empty under `no_log`."""
+    output: str = ""
+    """What Ansible printed for it."""
+
+
+@dataclass(frozen=True)
+class Outcome:
+    failure: str = ""
+    """Empty on success. Otherwise names the task, its file and line, and the cause."""
+    cause: str = ""
+    """The failed task's own message, without its name and place."""
+    ok: int = 0
+    changed: int = 0
+    skipped: int = 0
+    failures: int = 0
+    requeue_after: float | None = None
+    """Seconds, from the last `requeue_after` task that succeeded."""
+    stats: Json = field(default_factory=dict)
+    """The data of `set_stats`, from failed runs too."""
+    timed_out: bool = False
+    stdout: str = ""
+    """All that Ansible printed, or its end where that is very long."""
+
+    @property
+    def succeeded(self) -> bool:
+        return not self.failure

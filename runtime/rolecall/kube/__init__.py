@@ -1,0 +1,1 @@
+"""The API client and informers, on plain JSON."""

@@ -1,0 +1,1 @@
+"""The way that roles reach the API server."""
