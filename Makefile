@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV := .venv
 export PATH := $(CURDIR)/$(VENV)/bin:$(PATH)
 
-.PHONY: install demo test lint pytest lock
+.PHONY: install demo test lint pytest drills lock
 
 install: $(VENV)/installed
 
@@ -30,9 +30,14 @@ lint: install
 pytest: install
 	pytest -n 4 -m 'not long'
 
+drills: install
+	pytest -m long
+
 lock:
 	uv pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate \
 		pyproject.toml --extra local --group dev --output-file requirements/dev.txt
 	uv pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate \
 		pyproject.toml --constraint requirements/dev.txt --generate-hashes \
 		--output-file requirements/image.txt
+
+include $(wildcard make/*.mk)
