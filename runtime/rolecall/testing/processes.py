@@ -1,0 +1,83 @@
+"""Servers that cannot outlive the process that started them, and ports for them."""
+
+from __future__ import annotations
+
+import os
+import signal
+import socket
+import subprocess
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
+
+# Leads the process group. Its input ends when we do, however we end.
+_GUARD = 'trap "" HUP INT TERM; read -r _; [ -z "$1" ] || rm -rf -- "$1"; kill -s KILL 0'
+
+
+def free_port() -> int:
+    """A loopback port that the system gives to nobody else for about a minute.
+
+    The port is left in TIME_WAIT, so only a server that asks for it by number and sets
+    SO_REUSEADDR can have it. Nearly every server does.
+    """
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        address = server.getsockname()
+        with socket.create_connection(address):
+            server.accept()[0].close()
+    return int(address[1])
+
+
+class Processes:
+    """A process group, each member with a name and a log in `home`.
+
+    The group is not the terminal's, so after Ctrl-C its servers still answer while their
+    clients shut down.
+    """
+
+    def __init__(self, home: Path, *, remove_home: bool = False) -> None:
+        self._home = home
+        self._running: dict[str, subprocess.Popen[bytes]] = {}
+        self._guard = subprocess.Popen(
+            ["/bin/sh", "-c", _GUARD, "guard", str(home) if remove_home else ""],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.DEVNULL,
+            process_group=0,
+        )
+
+    @property
+    def pids(self) -> set[int]:
+        return {process.pid for process in (self._guard, *self._running.values())}
+
+    def start(self, name: str, command: Sequence[str | Path], env: Mapping[str, str]) -> None:
+        with (self._home / f"{name}.log").open("ab") as log:
+            self._running[name] = subprocess.Popen(
+                command,
+                cwd=self._home,
+                env=env,
+                stdin=subprocess.DEVNULL,
+                stdout=log,
+                stderr=log,
+                process_group=self._guard.pid,
+            )
+
+    def kill(self, name: str) -> None:
+        process = self._running.pop(name)
+        process.kill()
+        process.wait()
+
+    def casualty(self) -> str | None:
+        """What a member that ended by itself last said."""
+        for name, process in self._running.items():
+            if process.poll() is not None:
+                log = (self._home / f"{name}.log").read_text(errors="replace")
+                last = "\n".join(log.splitlines()[-10:])
+                return f"{name} exited with status {process.returncode}:\n{last}"
+        return None
+
+    def close(self) -> None:
+        with suppress(ProcessLookupError):
+            os.killpg(self._guard.pid, signal.SIGKILL)
+        for name in list(self._running):
+            self.kill(name)
+        self._guard.communicate()
