@@ -1,0 +1,188 @@
+"""Both engines as the operator sees them: a run is a conversation with a process of its own.
+
+We send the job as one line of JSON. The process answers with a line when it starts, one for each
+task and one at the end. When our side of the connection closes, it kills the run.
+"""
+
+from __future__ import annotations
+
+import asyncio
+import json
+import tempfile
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+
+import structlog
+
+from rolecall.core.kinds import Json, Key
+from rolecall.core.outcome import Outcome, TaskResult
+from rolecall.engine import limits
+from rolecall.engine.files import Archive, Folder, masked_events
+from rolecall.engine.interface import Job, Setup
+from rolecall.engine.parent import Parent
+
+log = structlog.get_logger()
+
+_KILL_SECONDS = 10
+
+
+class Client:
+    def __init__(self, name: str, setup: Setup) -> None:
+        self._name, self._setup = name, setup
+        self._folder: Folder | None = None
+        self._disk = ThreadPoolExecutor(1, "run-files")
+        self._connections: set[asyncio.StreamWriter] = set()
+        self._endings: set[asyncio.Task[None]] = set()
+
+    async def start(self) -> None:
+        if self._folder:
+            return
+        temp = Path(self._setup.env.get("TMPDIR") or tempfile.gettempdir())
+        if not temp.is_dir():
+            temp = Path(tempfile.gettempdir())
+        self._folder = await asyncio.wrap_future(self._disk.submit(Folder, temp.absolute()))
+        self._archive = Archive(self._folder.path / "kept")
+        self._parent = Parent(self._name, self._setup, self._folder.path)
+        await self._parent.restart()
+
+    async def run(self, job: Job, on_task: Callable[[TaskResult], None]) -> Outcome:
+        try:
+            report = await self._converse(job, on_task)
+        except (OSError, ValueError, RecursionError) as error:
+            cause = job.mask(str(error))[: limits.MESSAGE]
+            return Outcome(failure=f"Ansible could not be run: {cause}", cause=cause)
+        return await asyncio.wrap_future(self._disk.submit(self._conclude, job, report))
+
+    def forget(self, resource: Key) -> None:
+        if self._folder:
+            self._disk.submit(self._archive.forget, resource)
+
+    async def close(self) -> None:
+        folder, self._folder = self._folder, None
+        if not folder:
+            return
+        for writer in self._connections:
+            _hang_up(writer)
+        await self._parent.close()
+        await asyncio.gather(*self._endings)
+        await asyncio.wrap_future(self._disk.submit(folder.remove))
+
+    async def _converse(self, job: Job, on_task: Callable[[TaskResult], None]) -> Json:
+        request = _request(job)
+        reader, writer = await self._connect()
+        deadline = asyncio.get_running_loop().time() + job.timeout if job.timeout else None
+        try:
+            writer.write(request)
+            while line := await reader.readline():
+                message = json.loads(line)
+                if "end" in message:
+                    return dict(message["end"])
+                on_task(_task(TaskResult(**message["task"]), job.mask))
+            raise ConnectionError("its process was killed")
+        except BaseException:
+            _hang_up(writer)
+            deadline = None
+            with suppress(OSError, TimeoutError):
+                await asyncio.wait_for(_drain(reader), _KILL_SECONDS)
+            raise
+        finally:
+            ending = asyncio.create_task(self._end(reader, writer, deadline))
+            self._endings.add(ending)
+            ending.add_done_callback(self._endings.discard)
+
+    async def _connect(self) -> tuple[asyncio.StreamReader, asyncio.StreamWriter]:
+        for _ in range(2):  # a parent that is dying may still take a connection
+            if not self._folder:
+                raise ConnectionError("the engine is closed")
+            reader, writer = await asyncio.open_unix_connection(
+                sock=await self._parent.connect(), limit=limits.LINE
+            )
+            try:
+                with suppress(ConnectionError):
+                    if await reader.readline() and self._folder:
+                        self._connections.add(writer)
+                        return reader, writer
+            finally:
+                if writer not in self._connections:
+                    writer.close()
+        raise ConnectionError("no process could be started for it")
+
+    async def _end(
+        self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter, deadline: float | None
+    ) -> None:
+        """Wait for what a run left in the background, such as `async` tasks with `poll: 0`."""
+        try:
+            with suppress(OSError, TimeoutError):
+                async with asyncio.timeout_at(deadline):
+                    await _drain(reader)
+        finally:
+            self._connections.discard(writer)
+            writer.close()
+
+    def _conclude(self, job: Job, report: Json) -> Outcome:
+        outcome = Outcome(**report["outcome"])
+        stdout = job.mask(outcome.stdout)
+        if report["stdout_cut"]:
+            stdout = stdout[limits.MARGIN :]
+        outcome = replace(
+            outcome,
+            failure=_shorten(outcome.failure, job.mask),
+            cause=_shorten(outcome.cause, job.mask),
+            stdout=stdout[-limits.STDOUT :],
+        )
+        files = {
+            "stdout": outcome.stdout,
+            "status": report["status"],
+            "rc": str(report["rc"]),
+            "job_events.jsonl": masked_events(report["events"], job.mask),
+        }
+        try:
+            if self._folder:
+                self._archive.add(job.resource, job.ident, files, job.keep)
+        except OSError as error:
+            log.warning("A run's files could not be kept", run=job.ident, error=str(error))
+        return outcome
+
+
+def _request(job: Job) -> bytes:
+    """Two lines: the job, and its variables as Ansible will read them."""
+    request = {
+        "ident": job.ident,
+        "target": (job.target.type, str(job.target.path)),
+        "kubeconfig": job.kubeconfig,
+        "env": dict(job.env),
+        "verbosity": job.verbosity,
+        "check": job.check,
+        "timeout": job.timeout,
+    }
+    return f"{json.dumps(request)}\n{json.dumps(job.variables)}\n".encode()
+
+
+def _task(task: TaskResult, mask: Callable[[str], str]) -> TaskResult:
+    return replace(
+        task,
+        name=_shorten(task.name, mask),
+        message=_shorten(task.message, mask),
+        output=_shorten(task.output, mask),
+    )
+
+
+def _shorten(text: str, mask: Callable[[str], str]) -> str:
+    was_cut = len(text) >= limits.MESSAGE + limits.MARGIN
+    text = mask(text)
+    if was_cut:
+        text = text[: -limits.MARGIN]
+    return text[: limits.MESSAGE - 1] + "…" if was_cut or len(text) > limits.MESSAGE else text
+
+
+def _hang_up(writer: asyncio.StreamWriter) -> None:
+    with suppress(OSError, RuntimeError):
+        writer.write_eof()
+
+
+async def _drain(reader: asyncio.StreamReader) -> None:
+    while await reader.read(1 << 16):
+        pass

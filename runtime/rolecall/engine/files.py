@@ -1,0 +1,117 @@
+"""The engine's private folder, and the files that are kept of runs that have ended."""
+
+from __future__ import annotations
+
+import fcntl
+import json
+import os
+import shutil
+import tempfile
+from collections.abc import Callable
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+from typing import Any
+from urllib.parse import quote
+
+from rolecall.core.kinds import Json, Key
+from rolecall.engine import limits
+
+_PREFIX = "rolecall-runs-"
+
+
+class Folder:
+    """A folder that only this user can enter, locked for as long as this process lives."""
+
+    def __init__(self, temp: Path) -> None:
+        _remove_abandoned(temp)
+        # It gets the name that others look for only once it is locked.
+        unnamed = Path(tempfile.mkdtemp(prefix=f".{_PREFIX}", dir=temp))
+        self._lock = os.open(unnamed, os.O_RDONLY)
+        fcntl.flock(self._lock, fcntl.LOCK_EX)
+        self.path = unnamed.rename(temp / unnamed.name[1:])
+
+    def remove(self) -> None:
+        shutil.rmtree(self.path, ignore_errors=True)
+        os.close(self._lock)
+
+
+def _remove_abandoned(temp: Path) -> None:
+    for path in temp.glob(f"{_PREFIX}*"):
+        with suppress(OSError):
+            lock = os.open(path, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW)
+            try:
+                if os.fstat(lock).st_uid == os.geteuid():
+                    fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                    shutil.rmtree(path)
+            finally:
+                os.close(lock)
+
+
+class Archive:
+    """Runs' artifacts, in KIND/NAMESPACE/NAME/RUN. The oldest go first. For one thread."""
+
+    def __init__(
+        self, root: Path, runs: int = limits.KEPT_RUNS, size: int = limits.KEPT_BYTES
+    ) -> None:
+        self._root, self._max_runs, self._max_size = root, runs, size
+        self._sizes: dict[tuple[Key, str], int] = {}
+        self._idents: dict[Key, list[str]] = {}
+        self._size = 0
+
+    def add(self, resource: Key, ident: str, files: dict[str, str], keep: int) -> None:
+        """Keep a run, and `keep` of its resource in all. 0 leaves only the total limits."""
+        if (resource, ident) in self._sizes:
+            self._drop(resource, ident)
+        contents = {name: text.encode(errors="replace") for name, text in files.items()}
+        idents = self._idents.setdefault(resource, [])
+        idents.append(ident)
+        self._sizes[resource, ident] = sum(map(len, contents.values()))
+        self._size += self._sizes[resource, ident]
+        try:
+            folder = self._folder(resource, ident)
+            folder.mkdir(parents=True, exist_ok=True)
+            for name, content in contents.items():
+                (folder / name).write_bytes(content)
+        finally:
+            while 0 < keep < len(idents):
+                self._drop(resource, idents[0])
+            while len(self._sizes) > self._max_runs or self._size > self._max_size:
+                self._drop(*next(iter(self._sizes)))
+
+    def forget(self, resource: Key) -> None:
+        for ident in list(self._idents.get(resource, ())):
+            self._drop(resource, ident)
+
+    def _drop(self, resource: Key, ident: str) -> None:
+        self._size -= self._sizes.pop((resource, ident))
+        self._idents[resource].remove(ident)
+        folder = self._folder(resource, ident)
+        shutil.rmtree(folder, ignore_errors=True)
+        if not self._idents[resource]:
+            del self._idents[resource]
+            with suppress(OSError):
+                for parent in folder.parents[:3]:
+                    parent.rmdir()
+
+    def _folder(self, resource: Key, ident: str) -> Path:
+        parts = (resource.kind.group_kind, resource.namespace or "_", resource.name, ident)
+        return self._root.joinpath(*(quote(part, safe="")[:255] for part in parts))
+
+
+def masked_events(events: list[Json], mask: Callable[[str], str]) -> str:
+    """JSON lines. Each string is masked by itself, since JSON's escapes would hide a secret."""
+    mask = cache(mask)
+
+    def hide(value: Any) -> Any:
+        if isinstance(value, str):
+            return mask(value)
+        if isinstance(value, dict):
+            return {mask(key): hide(item) for key, item in value.items()}
+        return [hide(item) for item in value] if isinstance(value, list) else value
+
+    lines = []
+    for event in events:
+        with suppress(RecursionError):
+            lines.append(json.dumps(hide(event)) + "\n")
+    return "".join(lines)

@@ -1,0 +1,213 @@
+"""Turns ansible-runner's events into task results and an outcome, all of bounded size."""
+
+from __future__ import annotations
+
+import json
+import re
+from collections import deque
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from rolecall.core.durations import parse_duration
+from rolecall.core.kinds import Json, dig
+from rolecall.engine import limits
+from rolecall.engine.host import results
+
+_TEXT = limits.MESSAGE + limits.MARGIN
+_ENDINGS = {
+    "runner_on_ok": "ok",
+    "runner_on_failed": "failed",
+    "runner_on_skipped": "skipped",
+    "runner_on_unreachable": "unreachable",
+}
+_ERROR = re.compile(r"^(ERROR!|\[ERROR\]:) ?", re.MULTILINE)
+
+
+class _Tail:
+    """The last of a series of texts, up to a total length."""
+
+    def __init__(self, length: int) -> None:
+        self.texts: deque[str] = deque()
+        self.cut = False
+        self._length = self._room = length
+
+    def add(self, text: str) -> None:
+        self.texts.append(text)
+        self._room -= len(text)
+        while self._room + len(self.texts[0]) <= 0:
+            self._room += len(self.texts.popleft())
+        self.cut |= self._room <= 0
+
+    def joined(self) -> str:
+        return "".join(self.texts)[-self._length :]
+
+
+class Digest:
+    def __init__(self, project: Path, target: str, on_task: Callable[[Json], None]) -> None:
+        self._prefix, self._on_task = f"{project}/", on_task
+        self._target = target.removeprefix(self._prefix)
+        self._stdout = _Tail(limits.STDOUT + limits.MARGIN)
+        self._events = _Tail(limits.EVENTS)
+        self._item_output: dict[tuple[str, str], str] = {}
+        self._running = ""
+        self._errors = ""
+        self._failures: deque[tuple[str, str, str, str]] = deque(maxlen=100)
+        self._plays, self._unmatched = 0, list[str]()
+        self._requeue_after: float | None = None
+        self._host_stats: Json = {}
+        self._recap: Json | None = None
+
+    def add(self, event: Json) -> bool:
+        """Take an event. False tells ansible-runner not to write it to disk unmasked."""
+        kind, data = event.get("event", ""), event.get("event_data") or {}
+        output = results.plain(event.get("stdout", ""))
+        if output:
+            self._stdout.add(output[-limits.STDOUT - limits.MARGIN :] + "\n")
+        self._keep(event, output)
+        if kind in _ENDINGS:
+            self._task_ended(_ENDINGS[kind], data, output)
+        elif kind.startswith("runner_item_") or kind in ("runner_retry", "runner_on_file_diff"):
+            key = data.get("task_uuid", ""), data.get("host", "")
+            self._item_output[key] = f"{self._item_output.get(key, '')}{output}\n"[:_TEXT]
+        elif kind == "playbook_on_task_start":
+            self._running = self._title(data)
+        elif kind == "playbook_on_play_start":
+            self._plays += 1
+        elif kind == "playbook_on_no_hosts_matched":
+            self._unmatched.append(data.get("play_pattern", ""))
+        elif kind == "playbook_on_stats":
+            self._recap = data
+        elif kind == "error":
+            self._errors = f"{self._errors}{output}\n"[:_TEXT]
+        return False
+
+    def _keep(self, event: Json, output: str) -> None:
+        line = json.dumps({**event, "stdout": output}) if len(output) < limits.EVENT else ""
+        if not 0 < len(line) <= limits.EVENT:
+            data = event.get("event_data") or {}
+            brief = {key: data[key] for key in ("task", "task_path", "host") if key in data}
+            line = json.dumps({**event, "stdout": "", "event_data": brief, "too_long": True})
+        if len(line) <= limits.EVENT:
+            self._events.add(line)
+
+    def _task_ended(self, status: str, data: Json, output: str) -> None:
+        result = data.get("res") or {}
+        message = ""
+        if status in ("failed", "unreachable"):
+            # ansible-runner drops a very large result, but not what was printed of it.
+            message = (results.failure_message(result) if result else output)[:_TEXT]
+            if data.get("ignore_errors"):
+                status = "ignored"
+            else:
+                cause = message or results.HIDDEN
+                self._failures.append((status, data.get("host", ""), self._title(data), cause))
+        elif status == "ok":
+            status = "changed" if result.get("changed") else "ok"
+            self._note_requests(data, result)
+            if results.is_action(data, "debug"):
+                message = results.debug_message(result) if result else output
+        earlier = self._item_output.pop((data.get("task_uuid", ""), data.get("host", "")), "")
+        self._on_task(
+            {
+                "name": data.get("task", "")[:_TEXT],
+                "action": data.get("task_action", ""),
+                "status": status,
+                "seconds": data.get("duration") or 0.0,
+                "place": self._place(data),
+                "message": message[:_TEXT],
+                "output": (earlier + output[:_TEXT]).rstrip("\n")[:_TEXT],
+            }
+        )
+
+    def _note_requests(self, data: Json, result: Json) -> None:
+        for part in results.parts(result):
+            if results.is_action(data, "requeue_after") and "period" in part:
+                with suppress(ValueError):
+                    self._requeue_after = parse_duration(str(part["period"]))
+            # The recap has only the stats of the run as a whole.
+            if dig(part, "ansible_stats", "per_host"):
+                stats = part["ansible_stats"]
+                for key, value in stats.get("data", {}).items():
+                    if stats.get("aggregate", True) and key in self._host_stats:
+                        value = _aggregate(self._host_stats[key], value)
+                    self._host_stats[key] = value
+
+    def _place(self, data: Json) -> str:
+        return str(data.get("task_path") or "").removeprefix(self._prefix)
+
+    def _title(self, data: Json) -> str:
+        place = self._place(data)
+        return f'Task "{data.get("task", "")}"' + (f" ({place})" if place else "")
+
+    def report(self, code: int | None, timed_out_after: float | None, error: str = "") -> Json:
+        recap = self._recap or {}
+        stats = _merge(self._host_stats, recap.get("artifact_data") or {})
+        if timed_out_after:
+            cause = f"The run timed out after {timed_out_after:g}s"
+            failure = f"{cause}, in t{self._running[1:]}" if self._running else cause
+        else:
+            failure, cause = (error, error) if error else self._judge(code)
+        if len(json.dumps(stats)) > limits.STATS:
+            stats = {}
+            if not failure:
+                failure = cause = f"set_stats was given more than {limits.STATS >> 20} MiB"
+        outcome = {
+            "failure": failure[:_TEXT],
+            "cause": cause[:_TEXT],
+            **{
+                count: dig(recap, count, "localhost") or 0
+                for count in ("ok", "changed", "skipped", "failures")
+            },
+            "requeue_after": self._requeue_after,
+            "stats": stats,
+            "timed_out": bool(timed_out_after),
+            "stdout": self._stdout.joined(),
+        }
+        return {
+            "outcome": outcome,
+            "stdout_cut": self._stdout.cut,
+            "rc": code,
+            "status": "timeout" if timed_out_after else "failed" if failure else "successful",
+            "events": json.loads(f"[{','.join(self._events.texts)}]"),
+        }
+
+    def _judge(self, code: int | None) -> tuple[str, str]:
+        """The failure and its bare cause, both empty for a run that succeeded."""
+        for status, count in (("failed", "failures"), ("unreachable", "dark")):
+            for host, number in ((self._recap or {}).get(count) or {}).items():
+                # Failures before a host's last ones were rescued.
+                found = [each[2:] for each in self._failures if each[:2] == (status, host)]
+                if number and found:
+                    title, cause = found[-number:][0]
+                    verb = "failed" if status == "failed" else f"could not reach {host}"
+                    return f"{title} {verb}: {cause}", cause
+        if code == 0 and self._recap is not None:
+            if not self._unmatched or len(self._unmatched) < self._plays:
+                return "", ""
+            cause = f"no host matches {self._unmatched[0]!r}"
+            return f"{self._target}: {cause}", cause
+        if code is None or code < 0:
+            cause = "Ansible was killed by a signal, possibly for lack of memory"
+            return f"{cause}, in t{self._running[1:]}" if self._running else cause, cause
+        said = self._errors or self._last_lines()
+        cause = _ERROR.sub("", said).replace(self._prefix, "").strip()
+        return f"Ansible stopped with exit code {code} in {self._target}: {cause}", cause
+
+    def _last_lines(self) -> str:
+        lines = self._stdout.joined().splitlines()
+        return "\n".join(lines[self._stdout.cut :][-20:])
+
+
+def _aggregate(old: Any, new: Any) -> Any:
+    """As `set_stats` adds a value to the one before."""
+    if isinstance(old, dict) and isinstance(new, dict):
+        return _merge(old, new)
+    return old + new if type(old) is type(new) and old is not None else old
+
+
+def _merge(old: Any, new: Any) -> Any:
+    if isinstance(old, dict) and isinstance(new, dict):
+        return {**old, **{key: _merge(old.get(key), value) for key, value in new.items()}}
+    return new

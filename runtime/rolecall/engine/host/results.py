@@ -1,0 +1,77 @@
+"""Reading one task's result out of its ansible-runner event."""
+
+from __future__ import annotations
+
+import json
+import re
+from typing import Any
+
+from rolecall.core.kinds import Json
+
+HIDDEN = "the message is hidden by no_log"
+_COLOUR = re.compile(r"\x1b\[[0-9;]*m")
+
+
+def plain(text: str) -> str:
+    """Without what a terminal adds."""
+    return _COLOUR.sub("", text).replace("\r\n", "\n")
+
+
+def is_action(data: Json, name: str) -> bool:
+    action = data.get("resolved_action") or data.get("task_action") or ""
+    return str(action).rpartition(".")[2] == name
+
+
+def parts(result: Json) -> list[Json]:
+    """The result of each item of a loop, or else the result itself."""
+    items = result.get("results")
+    if isinstance(items, list) and items and all(map(_is_item, items)):
+        return items
+    return [result]
+
+
+def _is_item(item: Any) -> bool:
+    return isinstance(item, dict) and ("ansible_loop_var" in item or "censored" in item)
+
+
+def failure_message(result: Json) -> str:
+    """Empty where no_log hides it."""
+    if "censored" in result:
+        return ""
+    items = parts(result)
+    if items[0] is result:
+        return _reason(result)
+    failed = [item for item in items if item.get("failed") or item.get("unreachable")]
+    reasons = [f"item {_label(item)}: {_reason(item)}" for item in failed if "censored" not in item]
+    return "; ".join(reasons) or _reason(result)
+
+
+def debug_message(result: Json) -> str:
+    lines = []
+    for part in parts(result):
+        if "censored" in part or part.get("skipped"):
+            continue
+        noise = ("changed", "failed", "ansible_loop_var", part.get("ansible_loop_var"))
+        shown = {k: v for k, v in part.items() if k not in noise and not k.startswith("_ansible_")}
+        lines.append(_text(shown.get("msg", shown)))
+    return "\n".join(lines)
+
+
+def _label(item: Json) -> str:
+    label = _text(item.get("_ansible_item_label", item.get(item["ansible_loop_var"])))
+    # An item may be a whole manifest. It is left out, since a cut could split a secret.
+    return label if len(label) <= 200 else "(too long to show)"
+
+
+def _reason(result: Json) -> str:
+    message = _text(result.get("msg") or result.get("reason") or result.get("message") or "")
+    if result.get("failed_when_result") is True and not message:
+        message = "failed_when is true"
+    detail = _text(result.get("stderr") or result.get("module_stderr") or "").strip()
+    if detail and detail not in message:
+        message = f"{message.strip()}: {detail}" if message else detail
+    return message.strip() or "the task failed with no message"
+
+
+def _text(value: Any) -> str:
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
