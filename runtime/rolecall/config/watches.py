@@ -1,0 +1,204 @@
+"""The keys of watches.yaml. A field's docstring is its description in the JSON Schema."""
+
+from __future__ import annotations
+
+from functools import cached_property
+from typing import Annotated, Any, Self
+
+from pydantic import Field, TypeAdapter, field_validator, model_validator
+
+from rolecall.config import fields
+from rolecall.config.fields import Section
+from rolecall.core.kinds import Json, Kind
+from rolecall.core.selectors import Operator, Requirement, Selector
+from rolecall.core.target import Target
+
+MAX_ADMISSION_SECONDS = 29  # the API server waits 30 at most, and our answer must reach it
+
+
+class KindRef(Section):
+    group: fields.Group = ""
+    """The API group; empty for the core group."""
+    version: fields.Version
+    """The API version, such as v1."""
+    kind: fields.KindName
+    """The kind, such as Memcached."""
+
+    @cached_property
+    def gvk(self) -> Kind:
+        return Kind(self.group, self.version, self.kind)
+
+
+class Step(Section):
+    """Something to run."""
+
+    role: fields.Role | None = None
+    """A role's name, its path, or namespace.collection.role."""
+    playbook: fields.Playbook | None = None
+    """A playbook's path. It wins over `role`."""
+    vars: dict[str, Any] = {}
+    """Extra variables. They win over the spec, and may hold templates."""
+
+    @property
+    def own_target(self) -> Target | None:
+        return self.playbook or self.role
+
+
+class RequiredStep(Step):
+    @model_validator(mode="after")
+    def _runs_something(self) -> Self:
+        if not self.own_target:
+            raise ValueError("needs a role or a playbook")
+        return self
+
+
+class Finalizer(Step):
+    name: fields.FinalizerName
+    """The finalizer that is put on each resource, such as example.com/finalizer."""
+
+    @model_validator(mode="after")
+    def _differs_from_the_main_run(self) -> Self:
+        if not (self.own_target or self.vars):
+            raise ValueError("needs a role, a playbook, or vars for the watch's own")
+        return self
+
+
+class Schedule(Step):
+    name: fields.Name
+    """Its key under status.schedules."""
+    cron: fields.Cron | None = None
+    """Five cron fields, the same for every resource."""
+    cron_from: fields.FieldPath | None = None
+    """Where in the resource the expression is, such as spec.backupSchedule."""
+    time_zone: fields.TimeZone = "UTC"
+    """The zone of the expression, such as Europe/Berlin."""
+
+    @model_validator(mode="after")
+    def _has_one_source(self) -> Self:
+        if bool(self.cron) == bool(self.cron_from):
+            raise ValueError("needs exactly one of cron and cronFrom")
+        return self
+
+
+class Admission(Section):
+    validating: RequiredStep | None = Field(None, alias="validate")
+    """Refuses a resource by failing."""
+    mutating: RequiredStep | None = Field(None, alias="mutate")
+    """Changes a resource by returning it as `object` through set_stats."""
+    timeout: fields.Duration = Field(10.0, json_schema_extra={"default": "10s"})
+    """How long one review may take."""
+
+    @field_validator("timeout")
+    @classmethod
+    def _within_the_servers_patience(cls, seconds: float) -> float:
+        if not 1 <= seconds <= MAX_ADMISSION_SECONDS:
+            raise ValueError(f"must be from 1s to {MAX_ADMISSION_SECONDS}s")
+        return seconds
+
+    @model_validator(mode="after")
+    def _has_a_step(self) -> Self:
+        if not self.steps:
+            raise ValueError("needs validate or mutate")
+        return self
+
+    @property
+    def steps(self) -> dict[str, RequiredStep]:
+        both = {"validate": self.validating, "mutate": self.mutating}
+        return {name: step for name, step in both.items() if step}
+
+
+class Expression(Section):
+    key: fields.QualifiedName
+    operator: Operator
+    values: tuple[fields.LabelValue, ...] = ()
+
+    @model_validator(mode="after")
+    def _values_suit_the_operator(self) -> Self:
+        if bool(self.values) != (self.operator in ("In", "NotIn")):
+            raise ValueError(f"{self.operator} {'takes no' if self.values else 'needs'} values")
+        return self
+
+
+class LabelSelector(Section):
+    match_labels: dict[fields.QualifiedName, fields.LabelValue] = {}
+    match_expressions: tuple[Expression, ...] = ()
+
+    @cached_property
+    def parsed(self) -> Selector:
+        equal = [Requirement(key, "In", (value,)) for key, value in self.match_labels.items()]
+        others = [Requirement(e.key, e.operator, e.values) for e in self.match_expressions]
+        return Selector((*equal, *others))
+
+
+class Watch(RequiredStep, KindRef):
+    """One kind, and what runs for each of its resources."""
+
+    finalizer: Finalizer | None = None
+    """What runs before a resource goes."""
+    reconcile_period: fields.Duration | None = None
+    """How long after a run the next one comes; 0s is never. Default: --reconcile-period."""
+    run_timeout: fields.Duration | None = None
+    """How long a run may take; 0s is no limit. Default: --run-timeout."""
+    manage_status: bool = True
+    """Write conditions and observedGeneration."""
+    selector: LabelSelector = Field(default_factory=LabelSelector)
+    """Only resources with these labels."""
+    watch_dependent_resources: bool = True
+    """Run again when a child is changed or deleted."""
+    watch_cluster_scoped_resources: bool = False
+    """Also for the cluster-scoped children of a namespaced resource."""
+    watch_annotations_changes: bool = False
+    """Run again when the resource's annotations change."""
+    blacklist: tuple[KindRef, ...] = ()
+    """Kinds of children that are neither watched nor pruned."""
+    snake_case_parameters: bool = True
+    """Give the spec's keys to the role in snake_case."""
+    mark_unsafe: bool = True
+    """Never treat text in the resource as a template."""
+    max_runner_artifacts: Annotated[int, Field(ge=0)] = 20
+    """How many runs of a resource keep their files."""
+    schedules: tuple[Schedule, ...] = ()
+    """Runs at set times."""
+    watch_reads: tuple[KindRef, ...] = ()
+    """Run again when an object of these kinds changes that the role read or looked for."""
+    watch_dependent_status: tuple[KindRef, ...] = ()
+    """Run again when the status of a child of these kinds changes, or of a child's child."""
+    prune: bool = False
+    """After a successful run, delete the children that it neither wrote nor read by name."""
+    prune_also: tuple[KindRef, ...] = ()
+    """PersistentVolumeClaims, Secrets, Namespaces and CRDs are pruned only if listed here."""
+    admission: Admission | None = None
+    """Roles that check or change a resource before it is stored."""
+
+    @field_validator("schedules")
+    @classmethod
+    def _names_differ(cls, schedules: tuple[Schedule, ...]) -> tuple[Schedule, ...]:
+        names = [schedule.name for schedule in schedules]
+        if twice := sorted({name for name in names if names.count(name) > 1}):
+            raise ValueError(f"more than one is called {', '.join(twice)}")
+        return schedules
+
+    @property
+    def target(self) -> Target:
+        assert self.own_target
+        return self.own_target
+
+    def targets(self) -> list[Target]:
+        """All that this watch can run."""
+        reviews = self.admission.steps.values() if self.admission else ()
+        steps = (self, self.finalizer, *self.schedules, *reviews)
+        return list(dict.fromkeys(s.own_target for s in steps if s and s.own_target))
+
+
+def listed(kind: Kind, among: tuple[KindRef, ...]) -> bool:
+    """Whether a list names the kind, in any version."""
+    return any((entry.group, entry.kind) == (kind.group, kind.kind) for entry in among)
+
+
+def json_schema() -> Json:
+    """For editors. Unknown keys, which the operator only warns of, are errors here."""
+    schema = TypeAdapter(list[Watch]).json_schema()
+    for section in schema["$defs"].values():
+        section["additionalProperties"] = False
+    dialect = "https://json-schema.org/draft/2020-12/schema"
+    return {"$schema": dialect, "title": "watches.yaml", **schema}

@@ -1,0 +1,138 @@
+"""Reading a YAML file that a person wrote, and saying where in it something is wrong."""
+
+from __future__ import annotations
+
+import codecs
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from rolecall.core.errors import UserError
+
+MAX_BYTES = 4 * 2**20
+MAX_VALUES = 500_000  # with aliases written out, which is what makes a small file huge
+
+
+@dataclass(frozen=True)
+class Problem:
+    file: Path
+    line: int
+    """From 1; 0 where the whole file is meant."""
+    key: str
+    message: str
+
+    def __str__(self) -> str:
+        place = f"{self.file}:{self.line}" if self.line else str(self.file)
+        return ": ".join(filter(None, (place, self.key, self.message)))
+
+
+class Problems(UserError):  # noqa: N818
+    def __init__(self, problems: Iterable[Problem]) -> None:
+        self.problems = list(problems)
+        super().__init__("\n".join(map(str, self.problems)))
+
+
+@dataclass(frozen=True)
+class Document:
+    file: Path
+    data: Any
+    node: yaml.Node
+
+    def line(self, *path: str | int) -> int:
+        """The line of the key or item at a path, or of the nearest one above it that exists."""
+        node, mark = self.node, self.node.start_mark
+        for step in path:
+            if isinstance(node, yaml.MappingNode):
+                pairs = [pair for pair in node.value if pair[0].value == str(step)]
+                if not pairs:
+                    break
+                mark, node = pairs[-1][0].start_mark, pairs[-1][1]
+            elif isinstance(node, yaml.SequenceNode) and step in range(len(node.value)):
+                node = node.value[int(step)]
+                mark = node.start_mark
+            else:
+                break
+        return mark.line + 1
+
+    def problem(self, path: Iterable[str | int], message: str) -> Problem:
+        steps = list(path)
+        key = "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in steps)
+        return Problem(self.file, self.line(*steps), key.removeprefix("."), message)
+
+
+class _Loader(yaml.SafeLoader):
+    """Gives only what JSON has: dates stay text, and so does what Ansible's tags mark."""
+
+
+for _tag in ("tag:yaml.org,2002:timestamp", "tag:yaml.org,2002:value", "!vault"):
+    _Loader.add_constructor(_tag, _Loader.construct_yaml_str)
+_Loader.add_constructor("!unsafe", lambda loader, node: _untagged(loader, node))
+
+
+def _untagged(loader: _Loader, node: yaml.Node) -> Any:
+    if isinstance(node, yaml.MappingNode):
+        return loader.construct_mapping(node, deep=True)
+    if isinstance(node, yaml.SequenceNode):
+        return loader.construct_sequence(node, deep=True)
+    return node.value
+
+
+def read_yaml(file: Path, edit: Callable[[str], str] = str) -> list[Document]:
+    """The documents that are not empty, after `edit` has seen the text. Raises Problems."""
+    text = edit(_read_text(file))
+    documents = []
+    try:
+        loader = _Loader(text)
+        while loader.check_node() and (node := loader.get_node()):
+            _check_size(node)
+            if (data := loader.construct_document(node)) is not None:
+                documents.append(Document(file, data, node))
+    except yaml.MarkedYAMLError as error:
+        mark = error.problem_mark or error.context_mark
+        cause = ", ".join(filter(None, (error.context, error.problem)))
+        if error.context_mark and mark and error.context_mark.line != mark.line:
+            cause += f" (begun on line {error.context_mark.line + 1})"
+        raise _refusal(file, mark.line + 1 if mark else 0, f"not valid YAML: {cause}") from None
+    except yaml.reader.ReaderError as error:
+        line = text.count("\n", 0, error.position) + 1
+        raise _refusal(file, line, f"holds the control character {error.character:#04x}") from None
+    except RecursionError:
+        raise _refusal(file, 0, "is nested too deeply") from None
+    except ValueError as error:
+        raise _refusal(file, 0, str(error)) from None
+    return documents
+
+
+def _read_text(file: Path) -> str:
+    try:
+        with file.open("rb") as stream:
+            raw = stream.read(MAX_BYTES + 1)
+    except OSError as error:
+        raise _refusal(file, 0, f"cannot be read: {error.strerror}") from None
+    if len(raw) > MAX_BYTES:
+        raise _refusal(file, 0, f"is larger than {MAX_BYTES // 2**20} MiB")
+    wide = raw.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    try:
+        return raw.decode("utf-16" if wide else "utf-8-sig")
+    except UnicodeDecodeError as error:
+        line = raw.count(b"\n", 0, error.start) + 1
+        raise _refusal(file, line, "is not UTF-8; save the file as UTF-8") from None
+
+
+def _check_size(root: yaml.Node) -> None:
+    pending, count = [root], 0
+    while pending:
+        node = pending.pop()
+        if isinstance(node, yaml.CollectionNode):
+            count += len(node.value)
+            if count > MAX_VALUES:
+                raise ValueError(f"holds more than {MAX_VALUES:,} values, counting each alias")
+            mapping = isinstance(node, yaml.MappingNode)
+            pending += (part for item in node.value for part in (item if mapping else (item,)))
+
+
+def _refusal(file: Path, line: int, message: str) -> Problems:
+    return Problems([Problem(file, line, "", message)])

@@ -1,0 +1,1 @@
+"""From a resource and a role to an outcome: variables, API access, the engine, the log."""

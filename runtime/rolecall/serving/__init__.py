@@ -1,0 +1,1 @@
+"""What the servers of this process share: addresses and certificates."""
