@@ -1,0 +1,12 @@
+---
+apiVersion: apps.example.com/v1
+kind: WebApp
+metadata:
+  name: hello
+spec:
+  image: nginxinc/nginx-unprivileged:1.27
+  replicas: 2
+  port: 8080
+  resources:
+    requests: {cpu: 50m, memory: 32Mi}
+    limits: {memory: 128Mi}

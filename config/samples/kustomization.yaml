@@ -1,0 +1,3 @@
+---
+resources:
+  - apps_v1_webapp.yaml

@@ -1,0 +1,6 @@
+---
+- name: Reconcile a WebApp
+  hosts: localhost
+  gather_facts: false
+  roles:
+    - webapp
