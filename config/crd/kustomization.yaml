@@ -1,0 +1,8 @@
+---
+apiVersion: kustomize.config.k8s.io/v1beta1
+kind: Kustomization
+labels:
+  - pairs:
+      app.kubernetes.io/component: crd  # `make undeploy` spares what has this label
+resources:
+  - bases/apps.example.com_webapps.yaml

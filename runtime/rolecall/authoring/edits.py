@@ -1,0 +1,139 @@
+"""Changes to a list in a user's YAML file that keep its comments, layout and line ends."""
+
+from __future__ import annotations
+
+import codecs
+import json
+import os
+import textwrap
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from rolecall.authoring.output import dump
+from rolecall.core.errors import UserError
+
+_BOMS = {
+    codecs.BOM_UTF8: "utf-8",
+    codecs.BOM_UTF16_LE: "utf-16-le",
+    codecs.BOM_UTF16_BE: "utf-16-be",
+}
+
+
+def edit_resources(
+    folder: Path, add: Sequence[Path] = (), remove: Sequence[Path] = (), key: str = "resources"
+) -> dict[Path, bytes]:
+    """The folder's kustomization, with files added to one of its lists or taken out."""
+    if not add and not (remove and kustomization_in(folder).exists()):
+        return {}
+    new, old = ([os.path.relpath(path, folder) for path in paths] for paths in (add, remove))
+    blank = "---\napiVersion: kustomize.config.k8s.io/v1beta1\nkind: Kustomization\n"
+    return {kustomization_in(folder): edit_list(kustomization_in(folder), key, new, old, blank)}
+
+
+def kustomization_in(folder: Path) -> Path:
+    paths = [folder / name for name in ("kustomization.yaml", "kustomization.yml", "Kustomization")]
+    return next((path for path in paths if path.exists()), paths[0])
+
+
+def edit_list(
+    path: Path,
+    key: str | None,
+    add: Sequence[Any] = (),
+    remove: Sequence[str] = (),
+    blank: str = "---\n",
+) -> bytes:
+    """The file with its list changed: the one under a top-level `key`, or the document itself.
+
+    A missing file starts as `blank`. Items that are already there are not added again.
+    """
+    try:
+        raw = path.read_bytes() if path.exists() else blank.encode()
+        bom = next((mark for mark in _BOMS if raw.startswith(mark)), b"")
+        encoding = _BOMS.get(bom, "utf-8")
+        original = raw.removeprefix(bom).decode(encoding)
+        before = original.replace("\r\n", "\n")
+        after = _edited(before.removesuffix("\n") + "\n", key, add, remove)
+    except (OSError, ValueError, yaml.YAMLError) as error:
+        wishes = [f"add {json.dumps(item)}" for item in add] + [f"remove {i}" for i in remove]
+        raise UserError(
+            f"{path}: cannot {' and '.join(wishes)}{f' under {key}' if key else ''}: {error}"
+        ) from None
+    if after.rstrip("\n") == before.rstrip("\n"):
+        return raw
+    return bom + (after.replace("\n", "\r\n") if "\r\n" in original else after).encode(encoding)
+
+
+def _edited(text: str, key: str | None, add: Sequence[Any], remove: Sequence[str]) -> str:
+    items, rest = _split(text, key)
+    new = [item for item in add if item not in items and f"./{item}" not in items]
+    for item in new:
+        text = _append(text, key, item)
+    for item in remove:
+        text = _remove(text, key, item)
+    if _split(text, key) != ([item for item in items if item not in remove] + new, rest):
+        raise ValueError("its layout is too unusual to change safely")
+    return text
+
+
+def _split(text: str, key: str | None) -> tuple[list[Any], Any]:
+    """The list, and all else in the file."""
+    first, *others = list(yaml.safe_load_all(text)) or [None]
+    if key is not None and not isinstance(first, dict | None):
+        raise ValueError("the file must hold a mapping")
+    mapping = {None: first} if key is None else first or {}
+    items = mapping.pop(key, None) or []
+    if not isinstance(items, list):
+        raise ValueError("that is not a list")
+    return items, (mapping, others)
+
+
+def _find(text: str, key: str | None) -> tuple[Any, Any]:
+    """The first document's node, and the list's."""
+    root = next(yaml.compose_all(text, yaml.SafeLoader), None)
+    if key is None or not isinstance(root, yaml.MappingNode):
+        return root, None if key else root
+    return root, next((value for name, value in root.value if name.value == key), None)
+
+
+def _append(text: str, key: str | None, item: Any) -> str:
+    root, node = _find(text, key)
+    block = dump([item])
+    if isinstance(node, yaml.SequenceNode) and not node.flow_style:
+        at = _after_content(text, node.end_mark.index)
+        return text[:at] + textwrap.indent(block, " " * node.start_mark.column) + text[at:]
+    if isinstance(node, yaml.SequenceNode) and node.value:
+        at = node.value[-1].end_mark.index
+        return f"{text[:at]}, {json.dumps(item)}{text[at:]}"
+    block = block if key is None else textwrap.indent(block, "  ")
+    if node is None:
+        at = _after_content(text, root.end_mark.index) if root and root.value else len(text)
+        return text[:at] + (f"{key}:\n" if key else "") + block + text[at:]
+    # `[]`, `null` or nothing gives way to a block on the lines below.
+    head, tail = text[: node.start_mark.index].rstrip(" "), text[node.end_mark.index :]
+    comment, _, tail = tail.partition("\n")
+    if head.endswith("\n") or not head:
+        return head + (f"{comment.strip()}\n" if comment.strip() else "") + block + tail
+    return f"{head}{comment}\n{block}{tail}"
+
+
+def _after_content(text: str, end: int) -> int:
+    """A block ends where the next thing starts. This goes back over the comments between them."""
+    lines = text[:end].splitlines(keepends=True)
+    while lines and lines[-1].strip()[:1] in ("", "#"):
+        lines.pop()
+    return sum(map(len, lines))
+
+
+def _remove(text: str, key: str | None, item: str) -> str:
+    _, node = _find(text, key)
+    entries = node.value if isinstance(node, yaml.SequenceNode) else []
+    entry = next((entry for entry in entries if entry.value == item), None)
+    if entry is None:
+        return text
+    start, end = entry.start_mark.index, entry.end_mark.index
+    if node.flow_style:
+        return text[:start] + text[end:].lstrip(", ")
+    return text[: text.rfind("\n", 0, start) + 1] + text[text.index("\n", end) + 1 :]

@@ -1,0 +1,125 @@
+"""An operator project on disk, in the Operator SDK's layout."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any, TypeVar
+
+from pydantic import BaseModel, ValidationError
+
+from rolecall.config.lookup import Lookup
+from rolecall.config.watches import Watch
+from rolecall.config.watches_file import Loaded, load_watches
+from rolecall.config.yaml_file import Document, Problems, read_yaml
+from rolecall.core.errors import UserError
+from rolecall.core.kinds import Kind, dig
+
+Model = TypeVar("Model", bound=BaseModel)
+
+
+@dataclass(frozen=True)
+class Project:
+    root: Path
+
+    @classmethod
+    def at(cls, root: Path) -> Project:
+        if not (root / "watches.yaml").is_file():
+            raise UserError(
+                f"there is no watches.yaml in {root.absolute()}: "
+                "go to the project's folder, or make a project with `rolecall init`"
+            )
+        return cls(root)
+
+    @cached_property
+    def lookup(self) -> Lookup:
+        return Lookup(self.root.absolute(), os.environ)
+
+    @cached_property
+    def loaded(self) -> Loaded:
+        return load_watches(self.root / "watches.yaml", self.lookup, os.environ)
+
+    @property
+    def watches(self) -> tuple[Watch, ...]:
+        return self.loaded.watches
+
+    @property
+    def name(self) -> str:
+        return self._setting("projectName") or label_from(self.root.resolve().name)
+
+    @property
+    def domain(self) -> str:
+        return self._setting("domain")
+
+    def _setting(self, key: str) -> str:
+        document = read_one(self.root / "PROJECT")
+        return str((document and dig(document.data, key)) or "")
+
+    def manifests(self, folder: str) -> list[Path]:
+        """The YAML files in and below a folder of config/."""
+        found = sorted((self.root / "config" / folder).rglob("*"))
+        return [path for path in found if path.suffix in (".yaml", ".yml") and path.is_file()]
+
+    @cached_property
+    def crds(self) -> dict[tuple[str, str], Document]:
+        """By group and kind. Kustomize patches, which name no kind, are passed over."""
+        documents = (each for path in self.manifests("crd") for each in objects_in(path))
+        return {
+            (str(dig(each.data, "spec", "group")), str(kind)): each
+            for each in documents
+            if each.data["kind"] == "CustomResourceDefinition"
+            and (kind := dig(each.data, "spec", "names", "kind"))
+        }
+
+    def crd_of(self, kind: Kind) -> Document | None:
+        return self.crds.get((kind.group, kind.kind))
+
+    def owns(self, kind: Kind) -> bool:
+        """Whether the kind is this project's to define, going by its group."""
+        if self.domain:
+            return f".{kind.group}".endswith(f".{self.domain}")
+        return not is_built_in(kind)
+
+
+def is_built_in(kind: Kind) -> bool:
+    return "." not in kind.group or kind.group.endswith((".k8s.io", ".kubernetes.io"))
+
+
+def label_from(text: str) -> str:
+    return re.sub(r"[^a-z0-9]+", "-", text.lower()).strip("-")
+
+
+def shown(path: Path) -> Path:
+    """Relative to the current folder, where it is inside it."""
+    return path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path
+
+
+def objects_in(path: Path) -> Iterator[Document]:
+    """The Kubernetes objects in a file."""
+    for document in read_yaml(path):
+        if all(isinstance(dig(document.data, key), str) for key in ("apiVersion", "kind")):
+            yield document
+
+
+def read_one(path: Path) -> Document | None:
+    """None where the file is missing or empty."""
+    documents = read_yaml(shown(path)) if path.exists() else []
+    if len(documents) > 1:
+        raise Problems([documents[1].problem((), "a second document: the file may hold only one")])
+    return documents[0] if documents else None
+
+
+def parse(model: type[Model], document: Document, *place: str) -> Model:
+    data: Any = dig(document.data, *place)
+    try:
+        return model.model_validate(data or {})
+    except ValidationError as invalid:
+        wording = {"extra_forbidden": "unknown key", "model_type": "must be a mapping"}
+        raise Problems(
+            document.problem((*place, *error["loc"]), wording.get(error["type"], error["msg"]))
+            for error in invalid.errors()
+        ) from None
