@@ -13,7 +13,7 @@ $(VENV)/installed: pyproject.toml requirements/dev.txt
 	$(VENV)/bin/python -m pip install --quiet --constraint requirements/dev.txt uv
 	$(VENV)/bin/uv pip install --quiet --python $(VENV) --requirement requirements/dev.txt --editable .
 	$(VENV)/bin/python -m compileall -qq -j0 runtime $(VENV)/lib \
-		-x 'ansible_collections/(?!kubernetes|operator_sdk)|/(ansible_test|mypy|mypyc|pip)/' || true
+		-x 'ansible_collections/(?!kubernetes|operator_sdk|community/mysql)|/(ansible_test|mypy|mypyc|pip)/' || true
 	touch $@
 
 demo: install

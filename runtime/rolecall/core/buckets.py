@@ -1,0 +1,33 @@
+"""Which resources this replica serves. With plain leader election there is one bucket."""
+
+from __future__ import annotations
+
+import hashlib
+from typing import Protocol
+
+from rolecall.core.kinds import Key
+
+
+def bucket_of(key: Key, count: int) -> int:
+    """Replicas of different releases run side by side, so this can never change."""
+    name = f"{key.namespace}/{key.name}".encode()
+    return int.from_bytes(hashlib.sha256(name).digest()[:8]) % count
+
+
+class Workload(Protocol):
+    """The controller, as the keeper of the Leases sees it."""
+
+    def permit(self, bucket: int, until: float) -> None:
+        """Runs may act until this `time.monotonic()`. Then they are ended, unless it is extended."""
+
+    def open(self, bucket: int) -> None:
+        """Start runs for the bucket's resources."""
+
+    def drain(self, bucket: int) -> None:
+        """Start no more runs, until `open`."""
+
+    def revoke(self, bucket: int) -> None:
+        """End the bucket's runs now, and forget its work."""
+
+    def busy(self, bucket: int) -> bool:
+        """Whether anything of a run is left."""

@@ -1,0 +1,47 @@
+"""Why a role runs, and how urgent that is."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from enum import IntEnum, StrEnum
+
+from rolecall.core.kinds import Key
+
+
+class Cause(StrEnum):
+    CREATED = "created"
+    UPDATED = "updated"
+    DELETED = "deleted"
+    STARTUP = "startup"
+    PERIOD = "period"
+    RETRY = "retry"
+    REQUEUE = "requeue"
+    DEPENDENT = "dependent"
+    READ = "read"
+    SCHEDULE = "schedule"
+    ADMISSION = "admission"
+
+
+class Priority(IntEnum):
+    """Most urgent first."""
+
+    EDIT = 0
+    REPAIR = 1
+    ROUTINE = 2
+
+
+@dataclass(frozen=True, slots=True)
+class Reason:
+    cause: Cause
+    behind: Key | None = None
+    """The child, or the object that was read, whose change this is."""
+    overdue: bool = False
+    """Found at start-up with an edit that no run has seen."""
+
+    @property
+    def priority(self) -> Priority:
+        if self.cause in (Cause.CREATED, Cause.UPDATED, Cause.DELETED):
+            return Priority.EDIT
+        if self.cause in (Cause.STARTUP, Cause.PERIOD) and not self.overdue:
+            return Priority.ROUTINE
+        return Priority.REPAIR

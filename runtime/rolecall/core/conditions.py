@@ -1,0 +1,128 @@
+"""The status that a resource should have, given what its run did."""
+
+from __future__ import annotations
+
+from datetime import datetime
+from typing import Any
+
+from rolecall.core.documents import merged, shortened, timestamp, without
+from rolecall.core.kinds import Json, dig
+from rolecall.core.outcome import Outcome
+
+MAX_MESSAGE = 4096
+PERMANENT = "PermanentFailure"
+
+# Ready is ours while it has one of these reasons. With any other, it is the role's.
+_IN_PROGRESS, _SUCCEEDED, _FAILED = _READY_REASONS = "RunInProgress", "RunSucceeded", "RunFailed"
+_RUNNING, _SUCCESS = "Running reconciliation", "Last reconciliation succeeded"
+
+
+def find(status: Any, kind: str) -> Json:
+    return next((c for c in _conditions(status) if c.get("type") == kind), {})
+
+
+def observed_generation(resource: Json) -> int | None:
+    """What the last finished run saw, from whichever field the CRD's schema keeps."""
+    status = resource.get("status")
+    found = dig(status, "observedGeneration") or find(status, "Failure").get("observedGeneration")
+    return found if isinstance(found, int) else None
+
+
+def has_failed_for_good(resource: Json) -> bool:
+    failure = find(resource.get("status"), "Failure")
+    current = observed_generation(resource) == resource["metadata"].get("generation")
+    return current and (failure.get("status"), failure.get("reason")) == ("True", PERMANENT)
+
+
+def started(status: Json, generation: int | None, edited: bool, now: datetime) -> Json:
+    """The last result stands while an unchanged resource runs again."""
+    news = [_condition("Running", True, "Running", _RUNNING)]
+    if edited:
+        news.append(_condition("Successful", False, "Running", _RUNNING))
+        if _ready_is_ours(status):
+            news.append(_condition("Ready", False, _IN_PROGRESS, _RUNNING))
+    return _with(status, news, generation, now)
+
+
+def finished(status: Json, generation: int | None, outcome: Outcome, now: datetime) -> Json:
+    counts = {key: getattr(outcome, key) for key in ("ok", "changed", "skipped", "failures")}
+    result = {"ansibleResult": {**counts, "completion": now.replace(tzinfo=None).isoformat()}}
+    if outcome.succeeded:
+        ready = _condition("Ready", True, _SUCCEEDED, _SUCCESS)
+        news = [
+            _condition("Running", True, "Successful", "Awaiting next reconciliation") | result,
+            _condition("Successful", True, "Successful", _SUCCESS),
+            _condition("Failure", False, "Successful", ""),
+        ]
+    else:
+        message = shortened(outcome.failure, MAX_MESSAGE)
+        reason = PERMANENT if is_permanent(outcome) else "Failed"
+        ready = _condition("Ready", False, _FAILED, message)
+        news = [
+            _condition("Running", False, "Failed", ""),
+            _condition("Successful", False, "Failed", ""),
+            _condition("Failure", True, reason, message) | result,
+        ]
+    status = _with(status, [*news, ready] if _ready_is_ours(status) else news, generation, now)
+    return merged(status, {"observedGeneration": generation})
+
+
+def is_permanent(outcome: Outcome) -> bool:
+    marked = str(outcome.stats.get("permanent_failure")).lower() in ("true", "yes")
+    return marked and not outcome.succeeded and not outcome.timed_out
+
+
+def reported(status: Json, report: Json, generation: int | None, now: datetime) -> Json:
+    """With what the role gave to set_stats. Its conditions are merged by type."""
+    news = [
+        {**condition, "status": str(condition.get("status", "Unknown")).capitalize()}
+        for condition in _conditions(report)
+    ]
+    status = merged(status, without(report, "conditions"))
+    return _with(status, news, generation, now) if news else status
+
+
+def report_problem(report: Any) -> str:
+    """What is wrong with the shape of a role's `status`, if anything."""
+    if not isinstance(report, dict):
+        return "set_stats: data.status must be a mapping"
+    given = report.get("conditions", [])
+    if not isinstance(given, list) or not all(isinstance(dig(c, "type"), str) for c in given):
+        return "set_stats: data.status.conditions must be a list of mappings, each with a type"
+    return ""
+
+
+def in_the_old_form(status: Json) -> Json:
+    """For a CRD whose schema was written for the three conditions of `ansible-operator`."""
+    kept = [
+        without(condition, "observedGeneration")
+        for condition in _conditions(status)
+        if condition.get("reason") not in _READY_REASONS
+    ]
+    return {**without(status, "observedGeneration"), "conditions": kept}
+
+
+def _ready_is_ours(status: Json) -> bool:
+    ready, running = find(status, "Ready"), find(status, "Running")
+    schema_drops_reasons = bool(running) and "reason" not in running
+    return not ready or ready.get("reason") in _READY_REASONS or schema_drops_reasons
+
+
+def _conditions(status: Any) -> list[Json]:
+    found = dig(status, "conditions")
+    return [item for item in found if isinstance(item, dict)] if isinstance(found, list) else []
+
+
+def _condition(kind: str, holds: bool, reason: str, message: str) -> Json:
+    return {"type": kind, "status": str(holds), "reason": reason, "message": message}
+
+
+def _with(status: Json, news: list[Json], generation: int | None, now: datetime) -> Json:
+    conditions = _conditions(status)
+    for new in news:
+        old = next((c for c in conditions if c.get("type") == new["type"]), {})
+        since = old.get("lastTransitionTime") if old.get("status") == new["status"] else None
+        stamps = {"lastTransitionTime": since or timestamp(now), "observedGeneration": generation}
+        stamped = merged({}, stamps | new)
+        conditions = [stamped if c is old else c for c in conditions] + ([] if old else [stamped])
+    return {**status, "conditions": conditions}

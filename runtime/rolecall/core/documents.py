@@ -1,0 +1,86 @@
+"""JSON from the cluster: decoding, measuring, comparing and merging it."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+import re
+from datetime import UTC, datetime
+from typing import Any
+
+from pydantic_core import from_json
+
+MAX_DEPTH = 64
+"""The deepest resource that is given to a role. Ansible walks variables by recursion."""
+
+_CUT_AT = 150  # beyond MAX_DEPTH even inside a list, and within what the decoder takes
+_STRING_OR_BRACKET = re.compile(rb'"(?:[^"\\]++|\\.)*+"|[\[\]{}]')
+
+
+def decode(raw: bytes) -> Any:
+    """One object that is nested 10,000 deep, as the API allows, must not spoil its whole list."""
+    try:
+        return from_json(raw)
+    except ValueError as error:
+        if "recursion limit" not in str(error):
+            raise
+        return from_json(_cut(raw))
+
+
+def _cut(raw: bytes) -> bytes:
+    """Replace what lies deeper than _CUT_AT with null."""
+    pieces, start, level = [], 0, 0
+    for token in _STRING_OR_BRACKET.finditer(raw):
+        if token[0] in b"[{":
+            level += 1
+            if level == _CUT_AT:
+                pieces += [raw[start : token.start()], b"null"]
+        elif token[0] in b"]}":
+            if level == _CUT_AT:
+                start = token.end()
+            level -= 1
+    return b"".join((*pieces, raw[start:]))
+
+
+def depth(value: Any) -> int:
+    levels, row = 0, [value]
+    while row := [item for item in row if isinstance(item, dict | list)]:
+        row = [
+            child for item in row for child in (item.values() if isinstance(item, dict) else item)
+        ]
+        levels += 1
+    return levels
+
+
+def digest(value: Any) -> bytes:
+    return hashlib.blake2b(json.dumps(value, sort_keys=True).encode(), digest_size=12).digest()
+
+
+def merged(target: Any, patch: Any) -> Any:
+    """A JSON merge patch (RFC 7386), applied to a copy."""
+    if not isinstance(patch, dict):
+        return patch
+    result = dict(target) if isinstance(target, dict) else {}
+    for key, value in patch.items():
+        if value is None:
+            result.pop(key, None)
+        else:
+            result[key] = merged(result.get(key), value)
+    return result
+
+
+def without(mapping: Any, *keys: str) -> dict[str, Any]:
+    return {key: value for key, value in (mapping or {}).items() if key not in keys}
+
+
+def timestamp(moment: datetime) -> str:
+    return moment.astimezone(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+
+
+def shortened(text: str, limit: int) -> str:
+    """Keeps both ends: the start names the task, and a traceback ends with its cause."""
+    gap = " [...] "
+    if len(text) <= limit:
+        return text
+    tail = limit // 4
+    return text[: limit - tail - len(gap)] + gap + text[-tail:]

@@ -1,0 +1,119 @@
+"""The work queue. It has no clock of its own: callers say what time it is."""
+
+from __future__ import annotations
+
+import heapq
+import itertools
+from collections import OrderedDict
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from rolecall.core.causes import Priority, Reason
+from rolecall.core.kinds import Key
+
+# Work that has waited this long gets one turn in five, however much is more urgent. A share of
+# the turns, rather than a higher priority, because a restart's backlog would otherwise grow old
+# all together and stand in front of every new edit.
+AGED_AFTER = 30.0
+TURNS_PASSED = 4
+
+
+class Item(NamedTuple):
+    key: Key
+    schedule: str = ""
+    """A scheduled run is not merged with the resource's other runs, but never overlaps them."""
+
+
+@dataclass(frozen=True)
+class Entry:
+    item: Item
+    reason: Reason
+    due: float
+
+
+class WorkQueue:
+    """Each item waits at most once, and each key is handed to one worker at a time."""
+
+    def __init__(self) -> None:
+        self._entries: dict[Key, dict[str, Entry]] = {}
+        self._timers: list[tuple[float, int, Entry]] = []
+        self._order = itertools.count()
+        self._lanes: dict[Priority, OrderedDict[Item, Entry]] = {p: OrderedDict() for p in Priority}
+        self._passed = dict.fromkeys(Priority, 0)
+        self._active: set[Key] = set()
+
+    def add(self, item: Item, reason: Reason, due: float) -> None:
+        """Merging keeps the highest priority and the earliest time."""
+        waiting = self._entries.setdefault(item.key, {})
+        if old := waiting.get(item.schedule):
+            if (old.reason.priority, old.due) <= (reason.priority, due):
+                reason = old.reason
+            due = min(due, old.due)
+            if (reason, due) == (old.reason, old.due):
+                return
+            self._lanes[old.reason.priority].pop(item, None)
+        waiting[item.schedule] = entry = Entry(item, reason, due)
+        if item.key not in self._active:
+            self._arm(entry)
+
+    def take(self, now: float) -> Entry | None:
+        """The next entry that is due. Its key is busy until `done`."""
+        self._ripen(now)
+        waiting = [priority for priority, lane in self._lanes.items() if lane]
+        if not waiting:
+            return None
+        aged = [p for p in waiting[1:] if now - self._head(p).due >= AGED_AFTER]
+        turn = next((p for p in aged if self._passed[p] >= TURNS_PASSED), waiting[0])
+        self._passed = {p: self._passed[p] + 1 if p in aged and p != turn else 0 for p in Priority}
+        entry = self._head(turn)
+        key = entry.item.key
+        others = self._withdraw(key)
+        del others[entry.item.schedule]
+        if others:
+            self._entries[key] = others
+        self._active.add(key)
+        return entry
+
+    def done(self, key: Key) -> None:
+        self._active.remove(key)
+        for entry in self._entries.get(key, {}).values():
+            self._arm(entry)
+
+    def drop(self, key: Key) -> None:
+        """Forget all that waits for a key."""
+        self._withdraw(key)
+
+    def next_due(self) -> float | None:
+        """When to call `take` again, after it gave None."""
+        return self._timers[0][0] if self._timers else None
+
+    def depth(self, now: float) -> list[Entry]:
+        """What is due and waits only for a worker."""
+        self._ripen(now)
+        return [entry for lane in self._lanes.values() for entry in lane.values()]
+
+    def _head(self, priority: Priority) -> Entry:
+        return next(iter(self._lanes[priority].values()))
+
+    def _withdraw(self, key: Key) -> dict[str, Entry]:
+        waiting = self._entries.pop(key, {})
+        for entry in waiting.values():
+            self._lanes[entry.reason.priority].pop(entry.item, None)
+        return waiting
+
+    def _arm(self, entry: Entry) -> None:
+        # Timers of replaced entries are skipped when they fire, but that can be hours away.
+        if len(self._timers) > 4 * len(self._entries) + 64:
+            self._timers = [timer for timer in self._timers if self._is_live(timer[2])]
+            heapq.heapify(self._timers)
+        heapq.heappush(self._timers, (entry.due, next(self._order), entry))
+
+    def _ripen(self, now: float) -> None:
+        while self._timers and self._timers[0][0] <= now:
+            entry = heapq.heappop(self._timers)[2]
+            if self._is_live(entry):
+                self._lanes[entry.reason.priority][entry.item] = entry
+
+    def _is_live(self, entry: Entry) -> bool:
+        key, schedule = entry.item
+        return key not in self._active and self._entries.get(key, {}).get(schedule) is entry

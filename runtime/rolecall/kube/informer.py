@@ -1,0 +1,192 @@
+"""List, then watch: keeps a summary of each object of one kind, and reports every change."""
+
+from __future__ import annotations
+
+import asyncio
+import random
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Generic, Protocol, TypeVar
+from urllib.parse import urlencode
+
+import structlog
+
+from rolecall.core.backoff import Backoff
+from rolecall.core.documents import decode
+from rolecall.core.kinds import Json, Key, Kind
+from rolecall.kube.client import JSON, Client, lines, metadata_only, refusal
+from rolecall.kube.errors import ApiError
+
+log = structlog.get_logger()
+
+# The server ends each watch on time, so a longer silence means a dead connection.
+_WATCH_SECONDS = (30, 45)
+_SILENCE = 50.0
+_BACKOFF = Backoff(0.8, 15)
+_ABSENT_BACKOFF = Backoff(0.5, 5)
+_DENIED_BACKOFF = Backoff(2, 60)
+
+
+class Versioned(Protocol):
+    @property
+    def version(self) -> str: ...
+
+
+S = TypeVar("S", bound=Versioned)
+
+
+@dataclass(frozen=True)
+class Change(Generic[S]):
+    key: Key
+    old: S | None
+    new: S | None
+    """None for an object that is gone, or no longer of interest."""
+    version: str
+    initial: bool
+    """From the first list, and so not news."""
+
+
+class Informer(Generic[S]):
+    def __init__(
+        self,
+        client: Client,
+        kind: Kind,
+        namespace: str,
+        summarize: Callable[[Json], S | None],
+        on_change: Callable[[Change[S]], None],
+        selector: str = "",
+        metadata: bool = False,
+    ) -> None:
+        """`summarize` gives what is kept of an object, or None to keep nothing."""
+        self.kind = kind
+        self.store: dict[Key, S] = {}
+        self.problem = "not listed yet"
+        """Empty while the store follows the cluster."""
+        self.tried = asyncio.Event()
+        """Set once the first list has succeeded or failed."""
+        self._client = client
+        self._namespace = namespace
+        self._summarize = summarize
+        self._on_change = on_change
+        self._selector = selector
+        self._metadata = metadata
+        self._version = ""
+        self._initial = True
+        self._denied = False
+        self._log = log.bind(
+            kind=kind.group_kind, **({"namespace": namespace} if namespace else {})
+        )
+
+    def expect(self, thing: Json) -> None:
+        """Note an object that was seen elsewhere, so that the first list shows what became of it."""
+        if self._initial and not self._denied and (summary := self._summarize(thing)):
+            key = Key.of(thing, self.kind)
+            if key not in self.store or _is_later(summary.version, self.store[key].version):
+                self.store[key] = summary
+
+    async def run(self) -> None:
+        failures = 0
+        while True:
+            began = time.monotonic()
+            try:
+                path = (await self._client.discovery.resource(self.kind)).path(self._namespace)
+                if not self._version:
+                    await self._list(path)
+                await self._watch(path)
+            except ApiError as error:
+                failures = 1 if time.monotonic() - began > _BACKOFF.longest else failures + 1
+                await asyncio.sleep(self._failed(error).delay(failures))
+            else:
+                failures = 0
+                await asyncio.sleep(began + _BACKOFF.first - time.monotonic())
+
+    def _failed(self, error: ApiError) -> Backoff:
+        if not error.is_outage:
+            self._version = ""
+        if error.status == 410:  # our version has expired, which is routine
+            return _BACKOFF
+        if str(error) != self.problem:
+            self._log.warning("cannot watch; will keep trying", error=str(error))
+        self.problem = str(error)
+        self.tried.set()
+        if error.status == 404:
+            self._client.discovery.forget(self.kind)
+            self._initial = False
+            for key in list(self.store):
+                self._update(key, None, "")
+            return _ABSENT_BACKOFF
+        if error.status == 403:
+            self._denied = True
+            if self._initial:
+                self.store.clear()
+            return _DENIED_BACKOFF
+        return _BACKOFF
+
+    async def _list(self, path: str) -> None:
+        accept = metadata_only("PartialObjectMetadataList") if self._metadata else JSON
+        present, version = set(), ""
+        async for page in self._client.pages(path, self._selector, accept):
+            version = page["metadata"].get("resourceVersion", "")
+            for thing in page["items"]:
+                if (key := self._take(thing)) in self.store:
+                    present.add(key)
+        for key in self.store.keys() - present:
+            if not (self._initial and _is_later(self.store[key].version, version)):
+                self._update(key, None, "")
+        self._version, self._initial = version, False
+
+    async def _watch(self, path: str) -> None:
+        query = {
+            "watch": "true",
+            "allowWatchBookmarks": "true",
+            "resourceVersion": self._version,
+            "labelSelector": self._selector,
+            "timeoutSeconds": random.randint(*_WATCH_SECONDS),
+        }
+        headers = {"Accept": metadata_only() if self._metadata else JSON}
+        path = f"{path}?{urlencode(query)}"
+        async with self._client.open("GET", path, headers, None, _SILENCE) as response:
+            if response.status != 200:
+                raise refusal(response.status, await response.read())
+            if self.problem and self.tried.is_set():
+                self._log.info("watching")
+            self.problem = ""
+            self.tried.set()
+            async for line in lines(response):
+                self._handle(line)
+
+    def _handle(self, line: bytes) -> None:
+        try:
+            event = decode(line)
+            thing = event["object"]
+        except (ValueError, KeyError, TypeError):
+            raise ApiError(500, "the watch sent something that is not an event") from None
+        if event["type"] == "ERROR":
+            raise ApiError(thing.get("code", 500), thing.get("message", "the watch failed"))
+        self._version = thing["metadata"]["resourceVersion"]
+        if event["type"] == "DELETED":
+            self._update(Key.of(thing, self.kind), None, self._version)
+        elif event["type"] != "BOOKMARK":
+            self._take(thing, expected_may_be_later=True)
+
+    def _take(self, thing: Json, expected_may_be_later: bool = False) -> Key:
+        key, version = Key.of(thing, self.kind), thing["metadata"].get("resourceVersion", "")
+        old = self.store.get(key)
+        # Only a later list may go back in time, as it does after etcd was restored.
+        ahead = old and (self._initial or expected_may_be_later) and _is_later(old.version, version)
+        if not ahead and not (old and old.version == version):
+            self._update(key, self._summarize(thing), version)
+        return key
+
+    def _update(self, key: Key, new: S | None, version: str) -> None:
+        old = self.store.pop(key, None)
+        if new:
+            self.store[key] = new
+        if old or new:
+            self._on_change(Change(key, old, new, version, self._initial))
+
+
+def _is_later(version: str, other: str) -> bool:
+    """Versions of one resource count up, except on some aggregated servers."""
+    return version.isdecimal() and other.isdecimal() and int(version) > int(other)

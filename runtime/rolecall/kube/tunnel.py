@@ -1,0 +1,57 @@
+"""A raw connection to the API server, for requests that leave HTTP: WebSocket and SPDY."""
+
+from __future__ import annotations
+
+import asyncio
+import base64
+from collections.abc import Iterable
+
+from yarl import URL
+
+from rolecall.kube.credentials import Endpoint
+from rolecall.kube.errors import UNREACHABLE, ApiError
+
+Streams = tuple[asyncio.StreamReader, asyncio.StreamWriter]
+
+_CONNECT_SECONDS = 10
+
+
+async def open_tunnel(
+    endpoint: Endpoint, method: str, path: str, headers: Iterable[tuple[str, str]]
+) -> Streams:
+    """Sends the request's head. All that the server answers is left to be read."""
+    url = URL(endpoint.url)
+    try:
+        async with asyncio.timeout(_CONNECT_SECONDS):
+            reader, writer = await _connect(url, endpoint.proxy)
+            if url.scheme == "https":
+                name = endpoint.server_name or url.host
+                await writer.start_tls(endpoint.tls, server_hostname=name)
+    except (OSError, EOFError) as error:
+        raise ApiError(UNREACHABLE, f"cannot reach the API server: {error}") from error
+    proof = [("Authorization", endpoint.authorization)] if endpoint.authorization else []
+    target = url.raw_path.rstrip("/") + path
+    writer.write(_head(method, target, [("Host", url.authority), *proof, *headers]))
+    return reader, writer
+
+
+async def _connect(url: URL, proxy: str | None) -> Streams:
+    if not proxy:
+        return await asyncio.open_connection(url.host, url.port)
+    via, target = URL(proxy), f"{url.host_subcomponent}:{url.port}"
+    reader, writer = await asyncio.open_connection(via.host, via.port, ssl=via.scheme == "https")
+    headers = [("Host", target)]
+    if via.user:
+        login = base64.b64encode(f"{via.user}:{via.password or ''}".encode()).decode()
+        headers.append(("Proxy-Authorization", f"Basic {login}"))
+    writer.write(_head("CONNECT", target, headers))
+    answer = (await reader.readuntil(b"\r\n\r\n")).partition(b"\r\n")[0]
+    if answer.split()[1:2] != [b"200"]:
+        writer.close()
+        raise OSError(f"the HTTP proxy answered {answer.decode(errors='replace')}")
+    return reader, writer
+
+
+def _head(method: str, target: str, headers: list[tuple[str, str]]) -> bytes:
+    fields = "".join(f"{name}: {value}\r\n" for name, value in headers)
+    return f"{method} {target} HTTP/1.1\r\n{fields}\r\n".encode(errors="surrogateescape")
