@@ -48,10 +48,11 @@ def connect(params: dict[str, Any]) -> tuple[Configuration, str | None]:
     authorization = _given_authorization(params)
     if not (params["host"] and authorization):
         _load(params, configuration)
+    # This comes before the overrides, as it makes the loader write all its settings again.
+    loaded = configuration.auth_settings().get("BearerToken", {}).get("value")
     for option, attribute in _OVERRIDES.items():
         if params[option] not in (None, ""):
             setattr(configuration, attribute, params[option])
-    loaded = configuration.auth_settings().get("BearerToken", {}).get("value")
     return configuration, authorization or loaded
 
 
