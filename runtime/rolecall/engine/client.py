@@ -23,6 +23,7 @@ from rolecall.engine import limits
 from rolecall.engine.files import Archive, Folder, masked_events
 from rolecall.engine.interface import Job, Setup
 from rolecall.engine.parent import Parent
+from rolecall.engine.variables import dump_variables
 
 log = structlog.get_logger()
 
@@ -158,7 +159,7 @@ def _request(job: Job) -> bytes:
         "check": job.check,
         "timeout": job.timeout,
     }
-    return f"{json.dumps(request)}\n{json.dumps(job.variables)}\n".encode()
+    return b"%s\n%s\n" % (json.dumps(request).encode(), dump_variables(job.variables))
 
 
 def _task(task: TaskResult, mask: Callable[[str], str]) -> TaskResult:
