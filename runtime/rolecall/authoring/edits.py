@@ -13,7 +13,7 @@ from typing import Any
 import yaml
 
 from rolecall.authoring.output import dump
-from rolecall.core.errors import UserError
+from rolecall.config.yaml_file import Problem, Problems
 
 _BOMS = {
     codecs.BOM_UTF8: "utf-8",
@@ -58,9 +58,8 @@ def edit_list(
         after = _edited(before.removesuffix("\n") + "\n", key, add, remove)
     except (OSError, ValueError, yaml.YAMLError) as error:
         wishes = [f"add {json.dumps(item)}" for item in add] + [f"remove {i}" for i in remove]
-        raise UserError(
-            f"{path}: cannot {' and '.join(wishes)}{f' under {key}' if key else ''}: {error}"
-        ) from None
+        why = f"cannot {' and '.join(wishes)}: {' '.join(str(error).split())}"
+        raise Problems([Problem(path, 0, key or "", why)]) from None
     if after.rstrip("\n") == before.rstrip("\n"):
         return raw
     return bom + (after.replace("\n", "\r\n") if "\r\n" in original else after).encode(encoding)

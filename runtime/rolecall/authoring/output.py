@@ -59,6 +59,10 @@ def unless_edited(files: Files) -> dict[Path, str | bytes | None]:
     return {path: text for path, text in files.items() if not path.exists() or is_generated(path)}
 
 
+def unless_present(files: Files) -> dict[Path, str | bytes | None]:
+    return {path: text for path, text in files.items() if not os.path.lexists(path)}
+
+
 def differing(files: Files) -> dict[Path, bytes | None]:
     wanted = {p: text.encode() if isinstance(text, str) else text for p, text in files.items()}
     return {path: data for path, data in wanted.items() if not _holds(path, data)}

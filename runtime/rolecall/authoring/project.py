@@ -15,9 +15,9 @@ from pydantic import BaseModel, ValidationError
 from rolecall.config.lookup import Lookup
 from rolecall.config.watches import Watch
 from rolecall.config.watches_file import Loaded, load_watches
-from rolecall.config.yaml_file import Document, Problems, read_yaml
+from rolecall.config.yaml_file import Document, Problem, Problems, read_yaml
 from rolecall.core.errors import UserError
-from rolecall.core.kinds import Kind, dig
+from rolecall.core.kinds import Json, Kind, dig
 
 Model = TypeVar("Model", bound=BaseModel)
 
@@ -46,6 +46,13 @@ class Project:
     @property
     def watches(self) -> tuple[Watch, ...]:
         return self.loaded.watches
+
+    def problem(self, watch: Watch, key: tuple[str | int, ...], message: str) -> Problem:
+        """At a key of this watch in watches.yaml."""
+        documents = read_yaml(self.root / "watches.yaml")
+        places = [(each, index) for each in documents for index in range(len(each.data))]
+        document, index = places[self.watches.index(watch)]
+        return document.problem((index, *key), message)
 
     @property
     def name(self) -> str:
@@ -78,6 +85,11 @@ class Project:
     def crd_of(self, kind: Kind) -> Document | None:
         return self.crds.get((kind.group, kind.kind))
 
+    def plural(self, kind: Kind) -> str:
+        """From its CRD. For the kinds of Kubernetes and of other projects, from English."""
+        crd = self.crd_of(kind)
+        return str((crd and dig(crd.data, "spec", "names", "plural")) or plural_of(kind.kind))
+
     def owns(self, kind: Kind) -> bool:
         """Whether the kind is this project's to define, going by its group."""
         if self.domain:
@@ -85,8 +97,29 @@ class Project:
         return not is_built_in(kind)
 
 
+def schema_of(crd: Json, version: str) -> Json | None:
+    """The schema of a version that the CRD serves."""
+    served = served_version(crd, version)
+    return None if served is None else dig(served, "schema", "openAPIV3Schema") or {}
+
+
+def served_version(crd: Json, version: str) -> Json | None:
+    versions = dig(crd, "spec", "versions")
+    named = (v for v in versions if dig(v, "name") == version) if isinstance(versions, list) else ()
+    return next((each for each in named if each.get("served")), None)
+
+
 def is_built_in(kind: Kind) -> bool:
     return "." not in kind.group or kind.group.endswith((".k8s.io", ".kubernetes.io"))
+
+
+def plural_of(kind: str) -> str:
+    word = kind.lower()
+    if word.endswith("endpoints"):
+        return word
+    if re.search(r"[^aeiou]y$", word):
+        return f"{word[:-1]}ies"
+    return f"{word}es" if word.endswith(("s", "x", "z", "ch", "sh")) else f"{word}s"
 
 
 def label_from(text: str) -> str:

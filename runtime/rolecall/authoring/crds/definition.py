@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import difflib
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -14,7 +13,7 @@ from rolecall.authoring.crds.declaration import Declaration, EntryPoint
 from rolecall.authoring.crds.openapi import PRESERVE, field_at, unsound
 from rolecall.authoring.crds.spec import SpecBuilder, prose
 from rolecall.authoring.plays import argument_specs, role_file, roles_of
-from rolecall.authoring.project import parse, read_one, shown
+from rolecall.authoring.project import parse, plural_of, read_one, shown
 from rolecall.config.lookup import Lookup
 from rolecall.config.watches import Watch
 from rolecall.config.yaml_file import Document, Problem, Problems
@@ -51,13 +50,6 @@ class Api:
     def refusal(self, place: tuple[str | int, ...], message: str) -> Problems:
         assert self.declared_in
         return Problems([self.declared_in.problem(place, message)])
-
-
-def plural_of(kind: str) -> str:
-    word = kind.lower()
-    if re.search(r"[^aeiou]y$", word):
-        return f"{word[:-1]}ies"
-    return f"{word}es" if word.endswith(("s", "x", "z", "ch", "sh")) else f"{word}s"
 
 
 def definition(apis: Sequence[Api]) -> Json:

@@ -11,7 +11,7 @@ from rolecall.authoring.edits import edit_resources
 from rolecall.authoring.output import Files, generated, is_generated
 from rolecall.authoring.project import Project, is_built_in
 from rolecall.config.watches import Watch
-from rolecall.core.errors import UserError
+from rolecall.config.yaml_file import Problem, Problems
 
 
 @dataclass(frozen=True)
@@ -37,7 +37,8 @@ def crd_files(project: Project) -> Crds:
         if any(api.declared or (api.specs and project.owns(kind)) for api in apis):
             path, text = crd_file(project, apis)
             if path in wanted or (path.exists() and not is_generated(path)):
-                raise UserError(f"{path} is taken: give {kind.kind} another plural in meta/crd.yml")
+                why = f"is taken: give {kind.kind} another plural in meta/crd.yml"
+                raise Problems([Problem(path, 0, "", why)])
             wanted[path] = text
         elif apis:
             kept |= {present.file} if present else set()

@@ -45,6 +45,17 @@ def field_at(schema: Json, path: str) -> Json | None:
     return schema
 
 
+def example(schema: Json) -> Any:
+    """A value for a user to start from: the required fields, with plain values."""
+    if schema.get("type") == "object":
+        fields = schema.get("properties") or {}
+        return {name: example(fields.get(name, {})) for name in schema.get("required", ())}
+    number = schema.get("minimum", 1)
+    plain = {"integer": number, "number": number, "boolean": False, "array": []}
+    choices = schema.get("enum") or [plain.get(schema.get("type", ""), "example")]
+    return schema.get("default", choices[0])
+
+
 def unsound(schema: Any) -> str | None:
     """Why the API server would refuse this schema. CEL rules are left for it to judge."""
     if not isinstance(schema, dict):
