@@ -13,3 +13,5 @@ if [ "$python" = none ]; then
     echo "The image has no Python 3.11, 3.12 or 3.13 on its PATH, and ansible-core 2.18 needs one." >&2
     exit 1
 fi
+# A virtual environment made through a symbolic link may not find the standard library.
+python=$("$python" -c 'import os, sys; print(os.path.realpath(sys.executable))')
