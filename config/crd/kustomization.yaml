@@ -6,3 +6,5 @@ labels:
       app.kubernetes.io/component: crd  # `make undeploy` spares what has this label
 resources:
   - bases/apps.example.com_webapps.yaml
+  - bases/apps.example.com_mysqlclusters.yaml
+  - bases/apps.example.com_monitorstacks.yaml

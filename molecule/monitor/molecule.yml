@@ -1,0 +1,10 @@
+---
+prerun: false
+driver:
+  name: molecule-rolecall
+platforms:
+  - name: local
+    samples: [molecule/monitor/files/stack.yaml]
+    kubelet: [env, PYTHONPATH=tests, python, molecule/node]
+    rbac: [config/rbac/role.yaml, config/rbac/reference_operators_role.yaml]
+    timeout: 300

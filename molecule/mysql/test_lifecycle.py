@@ -1,0 +1,144 @@
+"""One cluster's life on real servers. Each test starts where the one before it ended."""
+
+import gzip
+import json
+import os
+import re
+import time
+from http.client import HTTPConnection
+from pathlib import Path
+
+import pymysql
+import pytest
+from clusters import PATIENCE, Cluster, Traffic
+
+from rolecall.testing import eventually
+
+ALERTS = Path(__file__).parents[2] / "roles/monitor/files/alerts.yml"
+MIB = 2**20
+
+
+@pytest.fixture
+def shop():
+    return Cluster("shop")
+
+
+def test_rows_written_to_the_primary_reach_the_replicas(shop):
+    status = shop.until(phase="Running", readyReplicas=3, health="Normal")
+    replicas = shop.behind("-replicas")
+    assert list(shop.behind("-primary")) == [status["primary"]]
+    assert len(replicas) == 2 and status["primary"] not in replicas
+
+    shop.sql(
+        "CREATE TABLE ledger (id INT PRIMARY KEY, note TEXT, raw BLOB)",
+        "INSERT INTO ledger VALUES (1, 'it''s 🐬', x'00ff27'), (2, NULL, NULL)",
+    )
+    for pod in replicas:
+        eventually(
+            lambda pod=pod: shop.sql("SHOW TABLES", pod=pod) and shop.ids(pod) == {1, 2}, pod
+        )
+        for write in ("INSERT INTO ledger (id) VALUES (3)", "SET GLOBAL read_only = OFF"):
+            with pytest.raises(pymysql.OperationalError, match=r"read-only|Access denied"):
+                shop.sql(write, pod=pod)
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"version": "8.4.0"}, "cannot go back from 8.4.2 to 8.4.0"),
+        ({"storage": "399Mi"}, "cannot shrink from 400Mi to 399Mi"),
+        ({"storageClassName": "other"}, "cannot move to another class"),
+    ],
+)
+def test_admission_refuses_what_cannot_be_done(shop, change, message):
+    code, answer = shop.api.request("PATCH", shop.path, {"spec": change})
+    assert code >= 400 and message in json.loads(answer)["message"]
+
+
+def test_a_killed_primary_is_replaced_with_every_acknowledged_row_and_rejoins(shop):
+    old = shop.status["primary"]
+    with Traffic(shop).running() as traffic:
+        shop.crash(old)
+        new = shop.until(phase="Degraded", health="Warning", term=2)["primary"]
+        traffic.wait_for_more()
+        recovery = traffic.longest_pause
+        shop.revive(old)
+        shop.until(phase="Running", primary=new, readyReplicas=3)
+
+    print(f"\nWrites resumed {recovery:.1f} s after SIGKILL of the primary.")
+    assert traffic.writable - {frozenset()} == {frozenset([old]), frozenset([new])}
+    assert traffic.acknowledged.keys() <= shop.ids()
+    eventually(lambda: shop.ids(old) == shop.ids(), "the old primary has the same rows")
+    assert old in shop.behind("-replicas")
+    assert shop.events("Failover") == [f"{new} is the primary in term 2"]
+
+
+def test_growing_data_expands_the_claims_before_they_are_full(shop):
+    # The schedule is for the next test, which then has less to wait.
+    shop.change(autogrow={"limit": "600Mi", "horizonSeconds": 60}, backupSchedule="* * * * *")
+    shop.annotate("ansible.sdk.operatorframework.io/reconcile-period", "4s")
+    shop.sql("CREATE TABLE filler (id SERIAL, bulk LONGBLOB)")
+    claims = [f"data-{pod}" for pod in shop.behind()]
+
+    def sizes():
+        return {shop.claim(claim)["status"]["capacity"]["storage"] for claim in claims}
+
+    def fullest():
+        return max(
+            sum(file.stat().st_size for file in shop.folder(claim).rglob("*") if file.is_file())
+            for claim in claims
+        )
+
+    while sizes() == {"400Mi"}:
+        # Under the threshold for a warning, so only the forecast can be the reason to grow.
+        assert fullest() < 0.8 * 400 * MIB, shop.status
+        shop.sql(f"INSERT INTO filler (bulk) VALUES (REPEAT('x', {2 * MIB}))")
+        time.sleep(1)
+
+    shop.sql("DROP TABLE filler")
+    shop.annotate("ansible.sdk.operatorframework.io/reconcile-period", None)
+    shop.change(autogrow=None)
+    (size,) = eventually(lambda: len(now := sizes()) == 1 and now, "all claims have one size")
+    assert 500 <= int(size.removesuffix("Mi")) <= 600
+    assert eventually(lambda: shop.events("Expanding"), "the expansion is an Event")
+
+
+def test_a_scheduled_backup_restores_to_the_same_rows(shop):
+    newest = shop.until(lambda status: status.get("backups"))["backups"][-1]
+    copy = Cluster("copy").create(
+        replicas=1, backupOnDelete=False, restoreFrom={"cluster": "shop", "backup": newest}
+    )
+    copy.until(phase="Running")
+    rows = "SELECT * FROM ledger ORDER BY id"
+    assert copy.sql(rows) == shop.sql(rows)
+    assert copy.sql(rows)[0] == (1, "it's 🐬", b"\x00\xff'")
+    copy.delete()
+    assert copy.claim("copy-mysql-backups") is None
+
+
+def test_the_metrics_that_the_alerts_use_are_served(shop):
+    connection = HTTPConnection(os.environ["METRICS_ADDRESS"])
+    connection.request("GET", "/metrics")
+    text = connection.getresponse().read().decode()
+    served = dict(re.findall(r'^(mysqlcluster_\w+)\{.*resource="shop".*\} (\S+)$', text, re.M))
+    assert served.keys() == set(re.findall(r"mysqlcluster_\w+", ALERTS.read_text()))
+    assert float(served["mysqlcluster_failovers"]) == 1
+    assert 0 <= time.time() - float(served["mysqlcluster_last_backup_timestamp_seconds"]) < PATIENCE
+
+
+def test_deleting_the_cluster_leaves_a_last_backup_and_the_volumes(shop):
+    shop.change(backupSchedule=None, backupRetention=1)
+    shop.sql("INSERT INTO ledger (id, note) VALUES (-1, 'last words')")
+    pods = list(shop.behind())
+    shop.delete()
+    eventually(lambda: not any(map(shop.pod, pods)), "the pods are gone", PATIENCE)
+
+    (only,) = shop.folder("shop-mysql-backups").iterdir()
+    assert b"(-1,'last words',NULL)" in gzip.decompress(only.read_bytes())
+    for claim in ("shop-mysql-backups", *(f"data-{pod}" for pod in pods)):
+        assert not {"deletionTimestamp", "ownerReferences"} & shop.claim(claim)["metadata"].keys()
+
+
+def test_the_password_is_not_in_the_log():
+    log = Path(os.environ["OPERATOR_LOG"]).read_text()
+    assert "shop" in log and "7 * 7" not in log

@@ -1,0 +1,25 @@
+---
+# The record is what an election knows of the past, so it is written before it is acted on.
+#
+#   primary   the only server that may be made writable
+#   members   the primary and each server that may have acknowledged a write, as pod name: UUID
+#   lossless  whether each write since `floor` has waited for a replica
+#   floor     transactions that any later primary must have
+- name: Write the record
+  kubernetes.core.k8s:
+    apply: true
+    server_side_apply: "{{ mysql_apply }}"
+    definition:
+      apiVersion: v1
+      kind: ConfigMap
+      metadata:
+        name: "{{ mysql_name }}-record"
+        namespace: "{{ mysql_namespace }}"
+        labels: "{{ mysql_labels | combine({'app.kubernetes.io/component': 'record'}) }}"
+      data:
+        record: "{{ mysql_wanted_record | to_nice_json }}"
+  register: mysql_written
+
+- name: Act on what was written
+  ansible.builtin.set_fact:
+    mysql_record: "{{ mysql_written.result.data.record | from_json }}"
