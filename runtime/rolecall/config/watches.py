@@ -36,7 +36,7 @@ class Step(Section):
     """A role's name, its path, or namespace.collection.role."""
     playbook: fields.Playbook | None = None
     """A playbook's path. It wins over `role`."""
-    vars: dict[str, Any] = {}
+    vars: dict[str, Any] = Field(default_factory=dict)
     """Extra variables. They win over the spec, and may hold templates."""
 
     @property
@@ -120,7 +120,7 @@ class Expression(Section):
 
 
 class LabelSelector(Section):
-    match_labels: dict[fields.QualifiedName, fields.LabelValue] = {}
+    match_labels: dict[fields.QualifiedName, fields.LabelValue] = Field(default_factory=dict)
     match_expressions: tuple[Expression, ...] = ()
 
     @cached_property

@@ -67,17 +67,16 @@ class _Loader(yaml.SafeLoader):
     """Gives only what JSON has: dates stay text, and so does what Ansible's tags mark."""
 
 
-for _tag in ("tag:yaml.org,2002:timestamp", "tag:yaml.org,2002:value", "!vault"):
-    _Loader.add_constructor(_tag, _Loader.construct_yaml_str)
-_Loader.add_constructor("!unsafe", lambda loader, node: _untagged(loader, node))
-
-
 def _untagged(loader: _Loader, node: yaml.Node) -> Any:
     if isinstance(node, yaml.MappingNode):
         return loader.construct_mapping(node, deep=True)
     if isinstance(node, yaml.SequenceNode):
         return loader.construct_sequence(node, deep=True)
     return node.value
+
+
+for _tag in ("tag:yaml.org,2002:timestamp", "tag:yaml.org,2002:value", "!unsafe", "!vault"):
+    _Loader.add_constructor(_tag, _untagged)
 
 
 def read_yaml(file: Path, edit: Callable[[str], str] = str) -> list[Document]:

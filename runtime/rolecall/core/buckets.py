@@ -18,7 +18,7 @@ class Workload(Protocol):
     """The controller, as the keeper of the Leases sees it."""
 
     def permit(self, bucket: int, until: float) -> None:
-        """Runs may act until this `time.monotonic()`. Then they are ended, unless it is extended."""
+        """Runs may act until this `time.monotonic()`. Unless it is extended, they end then."""
 
     def open(self, bucket: int) -> None:
         """Start runs for the bucket's resources."""

@@ -56,16 +56,14 @@ def digest(value: Any) -> bytes:
     return hashlib.blake2b(json.dumps(value, sort_keys=True).encode(), digest_size=12).digest()
 
 
-def merged(target: Any, patch: Any) -> Any:
+def merged(target: Any, patch: dict[str, Any]) -> dict[str, Any]:
     """A JSON merge patch (RFC 7386), applied to a copy."""
-    if not isinstance(patch, dict):
-        return patch
     result = dict(target) if isinstance(target, dict) else {}
     for key, value in patch.items():
         if value is None:
             result.pop(key, None)
         else:
-            result[key] = merged(result.get(key), value)
+            result[key] = merged(result.get(key), value) if isinstance(value, dict) else value
     return result
 
 

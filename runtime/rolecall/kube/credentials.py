@@ -7,6 +7,7 @@ import ipaddress
 import os
 import ssl
 import time
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -32,6 +33,10 @@ class Endpoint:
     tls: ssl.SSLContext
     server_name: str | None
     proxy: str | None
+
+    @property
+    def proof(self) -> list[tuple[str, str]]:
+        return [("Authorization", self.authorization)] if self.authorization else []
 
 
 class Credentials:
@@ -69,7 +74,7 @@ class Credentials:
             await self._renew(self._load)
         return self._endpoint != refused
 
-    async def _renew(self, step: Any) -> None:
+    async def _renew(self, step: Callable[[], None]) -> None:
         async with self._lock:
             try:
                 await asyncio.to_thread(step)

@@ -5,9 +5,9 @@ from __future__ import annotations
 import asyncio
 import random
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Generic, Protocol, TypeVar
+from typing import Generic, NamedTuple, Protocol, TypeVar
 from urllib.parse import urlencode
 
 import structlog
@@ -26,6 +26,20 @@ _SILENCE = 50.0
 _BACKOFF = Backoff(0.8, 15)
 _ABSENT_BACKOFF = Backoff(0.5, 5)
 _DENIED_BACKOFF = Backoff(2, 60)
+
+
+class Scope(NamedTuple):
+    namespace: str
+    """Empty for all."""
+    and_cluster: bool
+    """Whether this is the one of several scopes that a cluster-scoped kind is watched by."""
+
+    def covers(self, key: Key) -> bool:
+        return self.namespace in ("", key.namespace) if key.namespace else self.and_cluster
+
+
+def scopes(namespaces: Sequence[str]) -> list[Scope]:
+    return [Scope(namespace, index == 0) for index, namespace in enumerate(namespaces or ("",))]
 
 
 class Versioned(Protocol):
@@ -52,7 +66,7 @@ class Informer(Generic[S]):
         self,
         client: Client,
         kind: Kind,
-        namespace: str,
+        scope: Scope,
         summarize: Callable[[Json], S | None],
         on_change: Callable[[Change[S]], None],
         selector: str = "",
@@ -66,7 +80,7 @@ class Informer(Generic[S]):
         self.tried = asyncio.Event()
         """Set once the first list has succeeded or failed."""
         self._client = client
-        self._namespace = namespace
+        self._scope = scope
         self._summarize = summarize
         self._on_change = on_change
         self._selector = selector
@@ -74,23 +88,29 @@ class Informer(Generic[S]):
         self._version = ""
         self._initial = True
         self._denied = False
-        self._log = log.bind(
-            kind=kind.group_kind, **({"namespace": namespace} if namespace else {})
-        )
+        self._log = log.bind(kind=kind.group_kind, namespace=scope.namespace)
 
     def expect(self, thing: Json) -> None:
-        """Note an object that was seen elsewhere, so that the first list shows what became of it."""
-        if self._initial and not self._denied and (summary := self._summarize(thing)):
-            key = Key.of(thing, self.kind)
-            if key not in self.store or _is_later(summary.version, self.store[key].version):
-                self.store[key] = summary
+        """Note an object seen elsewhere, so that the first list shows what became of it."""
+        key = Key.of(thing, self.kind)
+        if not self._initial or self._denied or not self._scope.covers(key):
+            return
+        old, new = self.store.get(key), self._summarize(thing)
+        if new and (not old or _is_later(new.version, old.version)):
+            self.store[key] = new
+            self._on_change(Change(key, None, new, new.version, initial=True))
 
     async def run(self) -> None:
         failures = 0
         while True:
             began = time.monotonic()
             try:
-                path = (await self._client.discovery.resource(self.kind)).path(self._namespace)
+                resource = await self._client.discovery.resource(self.kind)
+                if not (resource.namespaced or self._scope.and_cluster):
+                    self.problem = ""
+                    self.tried.set()
+                    return
+                path = resource.path(self._scope.namespace)
                 if not self._version:
                     await self._list(path)
                 await self._watch(path)
@@ -144,7 +164,7 @@ class Informer(Generic[S]):
             "labelSelector": self._selector,
             "timeoutSeconds": random.randint(*_WATCH_SECONDS),
         }
-        headers = {"Accept": metadata_only() if self._metadata else JSON}
+        headers = [("Accept", metadata_only() if self._metadata else JSON)]
         path = f"{path}?{urlencode(query)}"
         async with self._client.open("GET", path, headers, None, _SILENCE) as response:
             if response.status != 200:

@@ -29,9 +29,8 @@ async def open_tunnel(
                 await writer.start_tls(endpoint.tls, server_hostname=name)
     except (OSError, EOFError) as error:
         raise ApiError(UNREACHABLE, f"cannot reach the API server: {error}") from error
-    proof = [("Authorization", endpoint.authorization)] if endpoint.authorization else []
     target = url.raw_path.rstrip("/") + path
-    writer.write(_head(method, target, [("Host", url.authority), *proof, *headers]))
+    writer.write(_head(method, target, [("Host", url.authority), *endpoint.proof, *headers]))
     return reader, writer
 
 

@@ -1,0 +1,110 @@
+"""Our own webhook certificate: issued, shared through a Secret, trusted, and rotated.
+
+The Secret's `ca.crt` holds the current certificate and the one before it, so the API server
+trusts every replica while they change over.
+"""
+
+from __future__ import annotations
+
+import asyncio
+import base64
+from collections.abc import Iterable
+from datetime import UTC, datetime, timedelta
+from urllib.parse import urlsplit
+
+import structlog
+
+from rolecall.core.kinds import Json, Key, Kind
+from rolecall.kube.client import Client
+from rolecall.kube.errors import ApiError
+from rolecall.serving.certificates import Pair, server_context
+
+log = structlog.get_logger()
+
+LIFE = timedelta(days=365)
+RENEW_BEFORE = timedelta(days=90)
+_CHECK_EVERY = 10.0  # also how soon a caBundle that a deployment tool removed is put back
+_RETRY_AFTER = 1.0
+_TRUST_SPREADS = 2.0
+_SECRET = Kind("", "v1", "Secret")
+
+
+class Issuer:
+    def __init__(self, client: Client, kinds: Iterable[Kind], namespace: str, name: str) -> None:
+        self.tls = server_context()
+        self.problem = "no webhook certificate yet"
+        """Empty once there is a certificate to serve."""
+        self._client = client
+        self._configurations = [Key(kind, "", name) for kind in kinds]
+        self._secret = Key(_SECRET, namespace, name)
+        self._served: Pair | None = None
+
+    async def run(self) -> None:
+        last = ""
+        while True:
+            try:
+                await self._refresh()
+                self.problem = last = ""
+            except (ApiError, OSError) as error:
+                if str(error) != last:
+                    log.warning("cannot keep the webhook certificate", error=str(error))
+                last = str(error)
+                self.problem = "" if self._served else f"no webhook certificate: {error}"
+            await asyncio.sleep(_CHECK_EVERY if self._served else _RETRY_AFTER)
+
+    async def _refresh(self) -> None:
+        client = self._client
+        configurations = [
+            await client.call("GET", await client.path(k)) for k in self._configurations
+        ]
+        hosts = {_host(hook) for found in configurations for hook in found.get("webhooks", ())}
+        secret = await client.get(self._secret) or {}
+        if not _pair(secret).serves(hosts, until=datetime.now(UTC) + RENEW_BEFORE):
+            secret = await self._issue(secret, hosts)
+        bundle = secret["data"].get("ca.crt") or secret["data"]["tls.crt"]
+        for configuration in configurations:
+            await self._trust(configuration, bundle)
+        if (pair := _pair(secret)) != self._served:
+            await asyncio.sleep(_TRUST_SPREADS if self._served else 0)
+            pair.load_into(self.tls)
+            self._served = pair
+
+    async def _issue(self, old: Json, hosts: set[str]) -> Json:
+        """Of replicas that do this at once, all but one get a conflict and try again."""
+        pair = Pair.issue(sorted(hosts), LIFE)
+        files = {"tls.crt": pair.certificate, "tls.key": pair.key}
+        files["ca.crt"] = pair.certificate + (self._served or _pair(old)).certificate
+        data = {name: base64.b64encode(content).decode() for name, content in files.items()}
+        metadata = {"namespace": self._secret.namespace, "name": self._secret.name}
+        new = {
+            "apiVersion": "v1",
+            "kind": "Secret",
+            "metadata": metadata,
+            "type": "kubernetes.io/tls",
+        }
+        write = self._client.replace if old else self._client.create
+        secret = await write((old or new) | {"data": data})
+        log.info("issued a webhook certificate", hosts=sorted(hosts))
+        return secret
+
+    async def _trust(self, configuration: Json, bundle: str) -> None:
+        hooks = configuration.get("webhooks", [])
+        if any(hook["clientConfig"].get("caBundle") != bundle for hook in hooks):
+            for hook in hooks:
+                hook["clientConfig"]["caBundle"] = bundle
+            metadata = {"resourceVersion": configuration["metadata"]["resourceVersion"]}
+            await self._client.patch(
+                Key.of(configuration), {"metadata": metadata, "webhooks": hooks}
+            )
+
+
+def _pair(secret: Json) -> Pair:
+    data = secret.get("data") or {}
+    return Pair(*(base64.b64decode(data.get(name, "")) for name in ("tls.crt", "tls.key")))
+
+
+def _host(webhook: Json) -> str:
+    where = webhook["clientConfig"]
+    if service := where.get("service"):
+        return f"{service['name']}.{service['namespace']}.svc"
+    return str(urlsplit(where["url"]).hostname)

@@ -1,0 +1,68 @@
+"""Deciding what this replica serves: everything, what it leads, or its share of the buckets."""
+
+from __future__ import annotations
+
+import asyncio
+import math
+import socket
+import uuid
+from contextlib import suppress
+
+from rolecall.config.settings import Settings
+from rolecall.coordination.keeper import Keeper
+from rolecall.coordination.leases import Leases
+from rolecall.coordination.membership import Alone, Sharded
+from rolecall.core.buckets import Workload
+from rolecall.core.errors import UserError
+from rolecall.kube.client import Client
+from rolecall.kube.credentials import Credentials
+from rolecall.telemetry.metrics import Metrics
+
+
+def check_election(settings: Settings) -> None:
+    if not (settings.leader_elect or settings.shards):
+        return
+    flag = "--shards" if settings.shards else "--leader-elect"
+    if not settings.lease_name:
+        raise UserError(f"{flag} needs --leader-election-id, the name of the Lease")
+    if not settings.own_namespace:
+        raise UserError(f"{flag} needs --leader-election-namespace when it runs outside a pod")
+    if not 0 < settings.leader_elect_renew_deadline < settings.leader_elect_lease_duration:
+        raise UserError(
+            "--leader-elect-renew-deadline must be above 0 and below --leader-elect-lease-duration"
+        )
+
+
+async def lead(
+    settings: Settings,
+    credentials: Credentials,
+    workload: Workload,
+    metrics: Metrics,
+    stop: asyncio.Event,
+) -> None:
+    """Returns after `stop`, when the runs have ended or the grace period has."""
+    grace = settings.graceful_shutdown_timeout
+    if not (settings.leader_elect or settings.shards):
+        await _serve_everything(workload, stop, grace)
+        return
+    identity = f"{socket.gethostname()}_{uuid.uuid4()}"
+    deadline = settings.leader_elect_renew_deadline
+    # With connections of their own, and a short patience, renewals get several tries in time.
+    async with Client(credentials, patience=deadline / 3, count=metrics.requested) as client:
+        leases = Leases(client, settings.own_namespace, settings.leader_elect_lease_duration)
+        membership = Alone(leases, settings.lease_name, identity)
+        if settings.shards and settings.shards > 1:
+            membership = Sharded(leases, settings.lease_name, identity, settings.shards)
+        await Keeper(leases, membership, identity, deadline, workload, metrics).run(stop, grace)
+
+
+async def _serve_everything(workload: Workload, stop: asyncio.Event, grace: float) -> None:
+    workload.permit(0, math.inf)
+    workload.open(0)
+    await stop.wait()
+    workload.drain(0)
+    with suppress(TimeoutError):
+        async with asyncio.timeout(grace):
+            while workload.busy(0):  # noqa: ASYNC110
+                await asyncio.sleep(0.05)
+    workload.revoke(0)

@@ -1,0 +1,157 @@
+"""The operator: its parts, and the order in which they start and stop."""
+
+from __future__ import annotations
+
+import asyncio
+from collections.abc import Sequence
+from contextlib import AsyncExitStack
+
+import structlog
+
+from rolecall import __version__
+from rolecall.admission.issuer import Issuer
+from rolecall.admission.manifests import KINDS
+from rolecall.admission.reviews import Reviews
+from rolecall.app.background import Start, background
+from rolecall.app.leadership import check_election, lead
+from rolecall.app.metrics_server import MetricsServer
+from rolecall.app.probes import Probes
+from rolecall.config.settings import Settings
+from rolecall.config.watches import Watch
+from rolecall.controller.controller import Controller
+from rolecall.core.errors import UserError
+from rolecall.core.run import Observer
+from rolecall.engine import make_engine
+from rolecall.engine.interface import Engine, Setup
+from rolecall.kube.client import Client
+from rolecall.kube.credentials import Credentials
+from rolecall.launch.launcher import Launcher
+from rolecall.proxy.server import Proxy
+from rolecall.serving.listening import is_off, listen, serve
+from rolecall.serving.mounted import is_mounted, mounted_certificate
+from rolecall.telemetry.metrics import Metrics
+
+log = structlog.get_logger()
+
+# What is created once the probes answer should count as `created`, and not as found at start-up.
+_FIRST_LIST_SECONDS = 3
+
+
+def engine_for(settings: Settings, watches: Sequence[Watch]) -> Engine:
+    targets = [target for watch in watches for target in watch.targets()]
+    setup = Setup(settings.project, settings.ansible_env, targets, settings.ansible_args)
+    return make_engine(settings.engine, setup)
+
+
+class Operator:
+    def __init__(
+        self,
+        settings: Settings,
+        watches: Sequence[Watch],
+        observer: Observer | None = None,
+        engine: Engine | None = None,
+    ) -> None:
+        """An engine that is passed in is started and closed by the caller."""
+        self._settings = settings
+        self._watches = watches
+        self._observer = observer or Observer()
+        self._engine = engine
+        self._controller: Controller | None = None
+        self._issuer: Issuer | None = None
+        self._started = False
+
+    @property
+    def ready(self) -> bool:
+        return not self.problems()
+
+    def problems(self) -> list[str]:
+        """Why the operator is not ready."""
+        if not (self._controller and self._started):
+            return ["starting"]
+        certificate = [self._issuer.problem] if self._issuer and self._issuer.problem else []
+        return self._controller.problems() + certificate
+
+    def rerun(self) -> None:
+        if self._controller:
+            self._controller.rerun()
+
+    async def run(self, stop: asyncio.Event) -> None:
+        """Returns after `stop`, once runs have had their grace period. Raises UserError."""
+        try:
+            async with AsyncExitStack() as stack:
+                await self._run(stack, stop)
+        except* UserError as group:
+            raise group.exceptions[0] from None
+
+    async def _run(self, stack: AsyncExitStack, stop: asyncio.Event) -> None:
+        """What is entered first is left last."""
+        settings, metrics, enter = self._settings, Metrics(), stack.enter_async_context
+        log.info("starting", version=__version__, engine=settings.engine)
+        check_election(settings)
+        credentials = Credentials.load(settings.kubeconfig)
+        client = await enter(Client(credentials, count=metrics.requested))
+        engine = self._engine or engine_for(settings, self._watches)
+        if not self._engine:
+            stack.push_async_callback(engine.close)
+        proxy = Proxy(client, settings.inject_owner_ref)
+        launcher = Launcher(settings, engine, proxy, metrics, self._observer)
+        self._controller = controller = Controller(client, self._watches, launcher)
+        await enter(proxy.serving(settings.proxy_port))
+        await enter(MetricsServer(client, launcher).serving())
+
+        start = await enter(background())
+        warm = start(asyncio.sleep(0) if self._engine else engine.start())
+        start(controller.watch())
+        listed = start(controller.listed())
+        leading = self._lead(credentials, controller, metrics, stop, after=[warm, listed])
+        leader = start(leading)
+        await asyncio.wait([listed], timeout=_FIRST_LIST_SECONDS)
+        if not is_off(address := settings.health_probe_bind_address):
+            listener = listen(address, "--health-probe-bind-address")
+            start(Probes(self.problems).serve(listener))
+        await warm
+        await self._serve_reviews(stack, start, client, launcher)
+        start(controller.work())
+        self._started = True
+        await asyncio.wait([leader])
+        log.info("stopped")
+
+    async def _lead(
+        self,
+        credentials: Credentials,
+        controller: Controller,
+        metrics: Metrics,
+        stop: asyncio.Event,
+        after: list[asyncio.Task[None]],
+    ) -> None:
+        """A replica asks for work only when it is able to do it."""
+        async with background() as start:
+            able, stopped = start(asyncio.wait(after)), start(stop.wait())
+            await asyncio.wait([able, stopped], return_when=asyncio.FIRST_COMPLETED)
+        if not stop.is_set():
+            await lead(self._settings, credentials, controller, metrics, stop)
+
+    async def _serve_reviews(
+        self, stack: AsyncExitStack, start: Start, client: Client, launcher: Launcher
+    ) -> None:
+        settings = self._settings
+        types = {name for w in self._watches if w.admission for name in w.admission.steps}
+        if not types or is_off(settings.webhook_bind_address):
+            return
+        if is_mounted(settings.webhook_cert_dir):
+            tls = stack.enter_context(mounted_certificate(settings.webhook_cert_dir))
+        elif settings.webhook_configuration:
+            kinds, namespace = (KINDS[name] for name in types), settings.own_namespace or "default"
+            self._issuer = Issuer(client, kinds, namespace, settings.webhook_configuration)
+            start(self._issuer.run())
+            tls = self._issuer.tls
+        else:
+            log.warning(
+                "admission is off: give --webhook-configuration, or mount tls.crt and tls.key",
+                folder=str(settings.webhook_cert_dir),
+            )
+            return
+        listener = listen(settings.webhook_bind_address, "--webhook-bind-address")
+        await stack.enter_async_context(
+            serve(Reviews(self._watches, launcher).handle, listener, tls)
+        )

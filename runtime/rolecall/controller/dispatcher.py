@@ -1,0 +1,137 @@
+"""Hands queued work to workers, for the buckets that this replica may serve."""
+
+from __future__ import annotations
+
+import asyncio
+import math
+import time
+from collections.abc import Callable, Coroutine, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from functools import partial
+
+from rolecall.config.capacity import concurrent_runs
+from rolecall.config.settings import Settings
+from rolecall.core.buckets import bucket_of
+from rolecall.core.causes import Cause, Reason
+from rolecall.core.kinds import Key, Kind
+from rolecall.core.queue import Entry, Item, WorkQueue
+from rolecall.telemetry.metrics import Metrics
+
+
+@dataclass(eq=False)
+class _Pool:
+    size: int
+    queue: WorkQueue = field(default_factory=WorkQueue)
+    wake: asyncio.Event = field(default_factory=asyncio.Event)
+    running: int = 0
+
+
+@dataclass(frozen=True)
+class _Active:
+    task: asyncio.Task[None]
+    bucket: int
+    since: float
+
+
+class Dispatcher:
+    """A kind that was given a number of workers has its own pool. The others share one."""
+
+    def __init__(self, kinds: Sequence[Kind], settings: Settings, metrics: Metrics) -> None:
+        self._metrics = metrics
+        self._count = settings.shards or 1
+        self._permits: dict[int, float] = {}
+        self._open: set[int] = set()
+        self._active: dict[Key, _Active] = {}
+        shared = _Pool(concurrent_runs())
+        sizes = {kind: settings.workers_for(kind) for kind in kinds}
+        self._pools = {kind: _Pool(size) if size else shared for kind, size in sizes.items()}
+        for kind, pool in self._pools.items():
+            metrics.add_controller(
+                kind, pool.size, partial(self._depth, kind), partial(self._ages, kind)
+            )
+
+    def bucket(self, key: Key) -> int:
+        return bucket_of(key, self._count)
+
+    def enqueue(self, key: Key, reason: Reason, delay: float = 0, schedule: str = "") -> None:
+        if self.serves(key):
+            pool = self._pools[key.kind]
+            pool.queue.add(Item(key, schedule), reason, time.monotonic() + delay)
+            pool.wake.set()
+            self._metrics.queued(key.kind, retry=reason.cause == Cause.RETRY)
+
+    def drop(self, key: Key) -> None:
+        self._pools[key.kind].queue.drop(key)
+
+    def serves(self, key: Key) -> bool:
+        return self.bucket(key) in self._open
+
+    def is_permitted(self, key: Key) -> bool:
+        """Asks the clock, so it is right even when this process has just been thawed."""
+        return time.monotonic() < self._permits.get(self.bucket(key), -math.inf)
+
+    def is_active(self, key: Key) -> bool:
+        return key in self._active
+
+    def permit(self, bucket: int, until: float) -> None:
+        self._permits[bucket] = until
+
+    def open(self, bucket: int) -> None:
+        self._open.add(bucket)
+
+    def drain(self, bucket: int) -> None:
+        self._open.discard(bucket)
+
+    def revoke(self, bucket: int) -> None:
+        self.drain(bucket)
+        self._permits.pop(bucket, None)
+        for active in self._active.values():
+            if active.bucket == bucket and not active.task.cancelling():
+                active.task.cancel()
+
+    def busy(self, bucket: int) -> bool:
+        return any(active.bucket == bucket for active in self._active.values())
+
+    async def run(
+        self, work: Callable[[Entry], Coroutine[None, None, None]], after: Callable[[Key], None]
+    ) -> None:
+        """`after` is called when a key is free again, even if its work was cancelled."""
+        async with asyncio.TaskGroup() as tasks:
+
+            def start(pool: _Pool, entry: Entry) -> None:
+                key, task = entry.item.key, tasks.create_task(work(entry))
+                pool.running += 1
+                self._active[key] = _Active(task, self.bucket(key), time.monotonic())
+                task.add_done_callback(lambda _: finish(pool, key))
+
+            def finish(pool: _Pool, key: Key) -> None:
+                del self._active[key]
+                pool.running -= 1
+                pool.queue.done(key)
+                pool.wake.set()
+                after(key)
+
+            for pool in set(self._pools.values()):
+                tasks.create_task(self._serve(pool, start))
+
+    async def _serve(self, pool: _Pool, start: Callable[[_Pool, Entry], None]) -> None:
+        while True:
+            while pool.running < pool.size and (entry := pool.queue.take(time.monotonic())):
+                if self.serves(entry.item.key):
+                    start(pool, entry)
+                else:
+                    pool.queue.done(entry.item.key)
+            pool.wake.clear()
+            due = pool.queue.next_due() if pool.running < pool.size else None
+            with suppress(TimeoutError):
+                async with asyncio.timeout(due and due - time.monotonic()):
+                    await pool.wake.wait()
+
+    def _depth(self, kind: Kind) -> int:
+        waiting = self._pools[kind].queue.depth(time.monotonic())
+        return sum(entry.item.key.kind == kind for entry in waiting)
+
+    def _ages(self, kind: Kind) -> list[float]:
+        now = time.monotonic()
+        return [now - active.since for key, active in self._active.items() if key.kind == kind]

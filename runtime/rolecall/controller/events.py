@@ -1,0 +1,74 @@
+"""Kubernetes Events on a resource. They are best effort: an operator needs no right to them."""
+
+from __future__ import annotations
+
+import time
+from datetime import UTC, datetime
+
+from rolecall.core.documents import digest, shortened, timestamp
+from rolecall.core.kinds import Key, Kind
+from rolecall.core.run import Run
+from rolecall.kube.client import Client
+from rolecall.kube.errors import ApiError
+from rolecall.launch.run_log import log_for
+
+MAX_MESSAGE = 1024
+_EVENT = Kind("", "v1", "Event")
+_REMEMBERED = 4096
+_SILENCE_WHEN_FORBIDDEN = 600
+
+
+class Events:
+    def __init__(self, client: Client) -> None:
+        self._client = client
+        self._counts: dict[Key, int] = {}
+        self._forbidden_until: dict[str, float] = {}
+
+    async def record(self, run: Run, reason: str, message: str, warning: bool = True) -> None:
+        """A repeat raises the count of the first Event."""
+        message = shortened(message, MAX_MESSAGE)
+        name = f"{run.key.name[:200].rstrip('.-')}.{digest([run.uid, reason, message]).hex()}"
+        key, now = Key(_EVENT, run.key.namespace or "default", name), time.monotonic()
+        self._forbidden_until = {ns: t for ns, t in self._forbidden_until.items() if t > now}
+        if key.namespace in self._forbidden_until:
+            return
+        self._counts[key] = count = self._counts.pop(key, 0) + 1
+        if len(self._counts) > _REMEMBERED:
+            del self._counts[next(iter(self._counts))]
+        try:
+            await self._write(run, key, count, reason, message, warning)
+        except ApiError as error:
+            log_for(run.key).debug("could not record an Event", error=str(error))
+            if error.status == 403:
+                self._forbidden_until[key.namespace] = now + _SILENCE_WHEN_FORBIDDEN
+
+    async def _write(
+        self, run: Run, key: Key, count: int, reason: str, message: str, warning: bool
+    ) -> None:
+        now, about = timestamp(datetime.now(UTC)), run.key
+        event = {
+            "apiVersion": "v1",
+            "kind": "Event",
+            "metadata": {"namespace": key.namespace, "name": key.name},
+            "involvedObject": {
+                "apiVersion": about.kind.api_version,
+                "kind": about.kind.kind,
+                "namespace": about.namespace,
+                "name": about.name,
+                "uid": run.uid,
+            },
+            "type": "Warning" if warning else "Normal",
+            "reason": reason,
+            "message": message,
+            "source": {"component": "rolecall"},
+            "firstTimestamp": now,
+            "lastTimestamp": now,
+            "count": count,
+        }
+        try:
+            await self._client.create(event)
+        except ApiError as error:
+            if error.status != 409:
+                raise
+            self._counts[key] = count = max(count, 2)
+            await self._client.patch(key, {"count": count, "lastTimestamp": now})

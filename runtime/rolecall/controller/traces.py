@@ -1,0 +1,60 @@
+"""What is cached of a child, or of an object that a role may read: never its content."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from rolecall.core.documents import digest, without
+from rolecall.core.kinds import Json, Kind
+from rolecall.core.lineage import Parent
+
+# Written by the Deployment controller after every rollout, so it is no sign of drift.
+_REVISION = "deployment.kubernetes.io/revision"
+_BOOKKEEPING = ("resourceVersion", "managedFields", "generation", "annotations")
+
+
+@dataclass(frozen=True, slots=True)
+class Trace:
+    version: str
+    uid: str
+    parents: tuple[Parent, ...]
+    content: bytes | str
+    status: bytes | None
+    labels: dict[str, str] | None
+
+
+def holds_data(kind: Kind) -> bool:
+    """These are watched by their metadata alone. They have no status, so every write counts."""
+    return kind.group_kind in ("Secret", "ConfigMap")
+
+
+def trace_of(thing: Json, kind: Kind, parents: tuple[Parent, ...], with_labels: bool) -> Trace:
+    metadata = thing["metadata"]
+    version = metadata.get("resourceVersion", "")
+    return Trace(
+        version=version,
+        uid=metadata.get("uid", ""),
+        parents=parents,
+        content=version if holds_data(kind) else _content(thing),
+        status=_status(thing.get("status")),
+        labels=metadata.get("labels") if with_labels else None,
+    )
+
+
+def _content(thing: Json) -> bytes:
+    metadata = thing["metadata"]
+    body = without(thing, "apiVersion", "kind", "metadata", "status")
+    annotations = without(metadata.get("annotations"), _REVISION)
+    return digest([body, without(metadata, *_BOOKKEEPING), annotations])
+
+
+def _status(status: object) -> bytes | None:
+    """Without what every run rewrites, or two resources that watch each other would never rest."""
+    if isinstance(status, dict) and isinstance(status.get("conditions"), list):
+        lasting = [
+            without(condition, "ansibleResult")
+            for condition in status["conditions"]
+            if isinstance(condition, dict) and condition.get("type") != "Running"
+        ]
+        status = status | {"conditions": lasting}
+    return digest(status) if status else None

@@ -1,0 +1,79 @@
+"""The log lines of one run."""
+
+from __future__ import annotations
+
+import asyncio
+from typing import Any
+
+import structlog
+
+from rolecall.core.documents import shortened
+from rolecall.core.kinds import Json, Key
+from rolecall.core.outcome import Outcome, TaskResult
+from rolecall.core.run import Run
+
+MAX_TEXT = 16 * 1024
+# A role may print a new password before it stores it, and only then do we know to mask it. So
+# from the first line that holds a role's text, lines wait for the run's end, or for this long.
+_HOLD_SECONDS = 10
+
+
+def log_for(key: Key) -> Any:
+    return structlog.get_logger().bind(kind=key.kind.kind, namespace=key.namespace, name=key.name)
+
+
+class RunLog:
+    def __init__(self, run: Run, events: str) -> None:
+        """`events` is `nothing`, `tasks` or `everything`."""
+        self.log = log_for(run.key).bind(job=run.ident)
+        self._run = run
+        self._events = events
+        self._held: list[Json] = []
+        self._timer: asyncio.TimerHandle | None = None
+
+    def started(self) -> None:
+        run = self._run
+        why = {"schedule": run.schedule, "object": run.reason.behind and str(run.reason.behind)}
+        self.log.info("run started", cause=run.cause.value, **_given(why))
+
+    def task_ended(self, task: TaskResult) -> None:
+        if self._events == "nothing" and task.status not in ("failed", "unreachable"):
+            return
+        texts = _given(
+            {
+                "message": task.status != "skipped" and task.message,
+                "output": self._events == "everything" and task.output,
+            }
+        )
+        facts = {"task": task.name, "status": task.status, "seconds": round(task.seconds, 3)}
+        self._held.append(facts | {"action": task.action, "place": task.place} | texts)
+        if self._timer is None and texts:
+            self._timer = asyncio.get_running_loop().call_later(_HOLD_SECONDS, self.flush)
+        elif self._timer is None:
+            self.flush()
+
+    def flush(self) -> None:
+        if self._timer:
+            self._timer.cancel()
+        held, self._held, self._timer = self._held, [], None
+        for line in held:
+            write = self.log.error if line["status"] in ("failed", "unreachable") else self.log.info
+            write("task", **{key: self._shown(value) for key, value in line.items()})
+
+    def ended(self, outcome: Outcome, seconds: float, with_stdout: bool) -> None:
+        self.flush()
+        if with_stdout:
+            self.log.info("ansible output", stdout=self._run.mask(outcome.stdout))
+        counts = {key: getattr(outcome, key) for key in ("ok", "changed", "skipped", "failures")}
+        if outcome.succeeded:
+            self.log.info("run succeeded", seconds=round(seconds, 3), **counts)
+        else:
+            error = self._shown(outcome.failure)
+            self.log.error("run failed", seconds=round(seconds, 3), **counts, error=error)
+
+    def _shown(self, value: Any) -> Any:
+        return shortened(self._run.mask(value), MAX_TEXT) if isinstance(value, str) else value
+
+
+def _given(fields: Json) -> Json:
+    return {key: value for key, value in fields.items() if value}

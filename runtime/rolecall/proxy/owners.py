@@ -1,0 +1,71 @@
+"""Tying what a role creates to its resource, and keeping that tie when the role writes again."""
+
+from __future__ import annotations
+
+from rolecall.core.kinds import Json, annotation
+from rolecall.core.lineage import MADE_BY_SCHEDULE, OWNER, OWNER_TYPE, belongs_to, is_kept
+from rolecall.core.run import Run
+from rolecall.proxy.bodies import Body
+
+_TIES = (OWNER, OWNER_TYPE, MADE_BY_SCHEDULE)
+
+
+def declines_an_owner(body: Body) -> bool:
+    """By `rolecall/keep`, or by an `ownerReferences` that is there and empty."""
+    metadata = body.metadata
+    return is_kept(body.thing) or (
+        "ownerReferences" in metadata and not metadata["ownerReferences"]
+    )
+
+
+def for_creation(run: Run, namespace: str, body: Body) -> bytes:
+    """`namespace` is the child's, and empty if it is cluster-scoped."""
+    owner = run.key
+    marks = {MADE_BY_SCHEDULE: run.schedule} if run.schedule else {}
+    if owner.namespace in ("", namespace):
+        return body.extended([_reference(run)], marks)
+    ties = {OWNER: f"{owner.namespace}/{owner.name}", OWNER_TYPE: owner.kind.group_kind}
+    return body.extended([], marks | ties)
+
+
+def for_replacement(run: Run, existing: Json, body: Body) -> bytes:
+    if body.metadata.get("uid"):  # the role read the object, so what is missing was taken out
+        return body.raw
+    owners = existing["metadata"].get("ownerReferences", [])
+    if body.metadata.get("ownerReferences"):
+        owners = _ours(run, existing)
+    return body.extended(owners, _annotations(existing))
+
+
+def for_application(run: Run, existing: Json, body: Body) -> bytes:
+    """Server-side apply drops what the same manager applied before and now leaves out."""
+    if not belongs_to(existing, run.key, run.uid):
+        return body.raw
+    return body.extended(_ours(run, existing), _annotations(existing))
+
+
+def release_patch(run: Run, child: Json) -> Json:
+    """A merge patch that takes our tie off a child."""
+    metadata = child["metadata"]
+    others = [o for o in metadata.get("ownerReferences", []) if o["uid"] != run.uid]
+    return {
+        "metadata": {
+            "resourceVersion": metadata["resourceVersion"],
+            "ownerReferences": others or None,
+            "annotations": dict.fromkeys(_TIES),
+        }
+    }
+
+
+def _reference(run: Run) -> Json:
+    key = run.key
+    names = {"apiVersion": key.kind.api_version, "kind": key.kind.kind, "name": key.name}
+    return names | {"uid": run.uid}
+
+
+def _ours(run: Run, existing: Json) -> list[Json]:
+    return [o for o in existing["metadata"].get("ownerReferences", []) if o["uid"] == run.uid]
+
+
+def _annotations(existing: Json) -> dict[str, str]:
+    return {name: value for name in _TIES if (value := annotation(existing, name))}

@@ -1,0 +1,73 @@
+"""Runs that must not change the cluster: a plan's writes are dry runs, and a review has none."""
+
+from __future__ import annotations
+
+import json
+from contextlib import suppress
+
+from aiohttp import web
+
+from rolecall.core.kinds import Json, Key, Kind
+from rolecall.core.run import Rehearsed, Run
+from rolecall.kube.client import Client
+from rolecall.kube.discovery import Resource
+from rolecall.kube.errors import ApiError
+from rolecall.proxy import protobuf
+from rolecall.proxy.bodies import Body
+from rolecall.proxy.record import objects_in
+from rolecall.proxy.target import RequestTarget
+
+_DELETIONS = ("delete", "deletecollection")
+
+
+def check_access(run: Run, target: RequestTarget, request: web.BaseRequest) -> None:
+    if run.access == "write":
+        return
+    # A path that the API server would tidy up might not mean what we take it to.
+    plain = not {"", ".", ".."} & set(request.path.strip("/").split("/"))
+    contained = plain and not target.enters_a_container and "Upgrade" not in request.headers
+    can_be_dry = run.access == "dry-run" and bool(target.plural)
+    if not (contained and (target.is_read or target.is_review or can_be_dry)):
+        what = f"{request.method} {request.path}"
+        run.refused.append(what)
+        rule = "a plan cannot rehearse it" if run.access == "dry-run" else "a review may only read"
+        raise ApiError(403, f"{what} is forbidden: {rule}")
+
+
+def is_dry(request: web.BaseRequest, target: RequestTarget, body: Body) -> bool:
+    """Whether the role itself asked for a dry run."""
+    if target.verb in _DELETIONS and body.raw:
+        return bool(body.thing.get("dryRun"))
+    return "dryRun" in request.query
+
+
+def dry_body(target: RequestTarget, raw: bytes) -> bytes:
+    """A deletion that has a body takes its options from there, and ignores the query."""
+    if target.verb not in _DELETIONS:
+        return raw
+    options = Body.parse(raw).thing
+    if not options or raw.startswith(protobuf.MAGIC):
+        return b""
+    return json.dumps(options | {"dryRun": ["All"]}).encode()
+
+
+async def current(client: Client, target: RequestTarget, resource: Resource) -> Json | None:
+    """The object that a write is about to be rehearsed on, if it exists and can be read."""
+    if target.name:
+        path = resource.path(target.namespace, target.name, target.subresource)
+        with suppress(ApiError):
+            return await client.call("GET", path)
+    return None
+
+
+def record(run: Run, target: RequestTarget, kind: Kind, before: Json | None, raw: bytes) -> None:
+    for after in objects_in(raw):
+        key = Key(kind, target.namespace, target.name or after["metadata"].get("name", ""))
+        run.writes.add(key)
+        if target.verb in _DELETIONS:
+            run.rehearsed.append(Rehearsed(key, before or after, None))
+        else:
+            run.rehearsed.append(Rehearsed(key, before, after))
+        if target.is_secret:
+            run.secrets.learn(before or {})
+            run.secrets.learn(after)

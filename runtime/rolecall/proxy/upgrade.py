@@ -1,0 +1,63 @@
+"""exec, attach, cp and port-forward: after the request's head, bytes are copied both ways."""
+
+from __future__ import annotations
+
+import asyncio
+from contextlib import suppress
+
+from aiohttp import web
+
+from rolecall.kube.tunnel import Streams
+
+_CHUNK = 2**16
+
+
+async def splice(request: web.BaseRequest, upstream: Streams) -> web.StreamResponse:
+    """Takes the connection over from the HTTP server, and closes it when either side does."""
+    server_reader, server_writer = upstream
+    transport = request.transport
+    try:
+        head = await server_reader.readuntil(b"\r\n\r\n")
+        if head.split()[1:2] != [b"101"] or transport is None:
+            return await _refusal(head, server_reader)
+        # The client waits for the 101, so the HTTP server holds none of its bytes.
+        reader = asyncio.StreamReader()
+        protocol = asyncio.StreamReaderProtocol(reader)
+        transport.set_protocol(protocol)
+        protocol.connection_made(transport)
+        writer = asyncio.StreamWriter(transport, protocol, reader, asyncio.get_running_loop())
+        writer.write(head)
+        try:
+            async with asyncio.TaskGroup() as copies:
+                copies.create_task(_copy(reader, server_writer))
+                copies.create_task(_copy(server_reader, writer))
+        finally:
+            writer.close()
+            request.protocol.connection_lost(None)
+        return web.Response()
+    except (OSError, EOFError) as error:
+        return web.Response(status=502, text=f"the API server closed the connection: {error}")
+    finally:
+        server_writer.close()
+
+
+async def _copy(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+    with suppress(OSError):
+        while chunk := await reader.read(_CHUNK):
+            writer.write(chunk)
+            await writer.drain()
+    writer.close()
+
+
+async def _refusal(head: bytes, reader: asyncio.StreamReader) -> web.Response:
+    """Answer it ourselves: the connection, which is authenticated, must not be handed over."""
+    status, *lines = head.decode("latin-1").strip().split("\r\n")
+    fields = dict(line.lower().partition(": ")[::2] for line in lines)
+    if "content-length" in fields:
+        body = await reader.readexactly(int(fields["content-length"]))
+    elif fields.get("transfer-encoding") == "chunked":
+        body = await reader.readexactly(int(await reader.readline(), 16))
+    else:
+        body = b""
+    media = {"Content-Type": fields.get("content-type", "text/plain")}
+    return web.Response(status=int(status.split()[1]), body=body, headers=media)
