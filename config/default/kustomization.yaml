@@ -11,3 +11,5 @@ resources:
   - ../rbac
   - ../manager
   - metrics_service.yaml
+components:
+  - ../webhook

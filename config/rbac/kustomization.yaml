@@ -10,3 +10,4 @@ resources:
   - metrics_auth_role.yaml
   - metrics_auth_role_binding.yaml
   - metrics_reader_role.yaml
+  - reference_operators_role.yaml

@@ -22,6 +22,13 @@ _BOMS = {
 }
 
 
+class _Loader(yaml.SafeLoader):
+    """Reads a value under one of Ansible's tags as its text, which is enough to compare it."""
+
+
+_Loader.add_multi_constructor("!", lambda _loader, _tag, node: yaml.serialize(node))
+
+
 def edit_resources(
     folder: Path, add: Sequence[Path] = (), remove: Sequence[Path] = (), key: str = "resources"
 ) -> dict[Path, bytes]:
@@ -56,7 +63,7 @@ def edit_list(
         original = raw.removeprefix(bom).decode(encoding)
         before = original.replace("\r\n", "\n")
         after = _edited(before.removesuffix("\n") + "\n", key, add, remove)
-    except (OSError, ValueError, yaml.YAMLError) as error:
+    except (OSError, ValueError, RecursionError, yaml.YAMLError) as error:
         wishes = [f"add {json.dumps(item)}" for item in add] + [f"remove {i}" for i in remove]
         why = f"cannot {' and '.join(wishes)}: {' '.join(str(error).split())}"
         raise Problems([Problem(path, 0, key or "", why)]) from None
@@ -79,7 +86,7 @@ def _edited(text: str, key: str | None, add: Sequence[Any], remove: Sequence[str
 
 def _split(text: str, key: str | None) -> tuple[list[Any], Any]:
     """The list, and all else in the file."""
-    first, *others = list(yaml.safe_load_all(text)) or [None]
+    first, *others = list(yaml.load_all(text, _Loader)) or [None]
     if key is not None and not isinstance(first, dict | None):
         raise ValueError("the file must hold a mapping")
     mapping = {None: first} if key is None else first or {}
@@ -106,6 +113,11 @@ def _append(text: str, key: str | None, item: Any) -> str:
     if isinstance(node, yaml.SequenceNode) and node.value:
         at = node.value[-1].end_mark.index
         return f"{text[:at]}, {json.dumps(item)}{text[at:]}"
+    if getattr(root, "flow_style", False) and key:
+        if node is None:
+            at = root.value[-1][1].end_mark.index if root.value else root.start_mark.index + 1
+            return f'{text[:at]}{", " * bool(root.value)}"{key}": {json.dumps([item])}{text[at:]}'
+        return text[: node.start_mark.index] + json.dumps([item]) + text[node.end_mark.index :]
     block = block if key is None else textwrap.indent(block, "  ")
     if node is None:
         at = _after_content(text, root.end_mark.index) if root and root.value else len(text)

@@ -49,9 +49,9 @@ def generated(what: str, *documents: Any) -> str:
     return header(what) + "".join(f"---\n{dump(document)}" for document in documents)
 
 
-def is_generated(path: Path) -> bool:
+def is_generated(path: Path, what: str = "") -> bool:
     with path.open("rb") as file:
-        return _MARK.encode() in file.read(400)
+        return f"{_MARK} {what}".encode() in file.read(400)
 
 
 def unless_edited(files: Files) -> dict[Path, str | bytes | None]:

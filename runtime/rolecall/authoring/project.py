@@ -12,6 +12,7 @@ from typing import Any, TypeVar
 
 from pydantic import BaseModel, ValidationError
 
+from rolecall.authoring.crds.openapi import malformed
 from rolecall.config.lookup import Lookup
 from rolecall.config.watches import Watch
 from rolecall.config.watches_file import Loaded, load_watches
@@ -97,16 +98,24 @@ class Project:
         return not is_built_in(kind)
 
 
-def schema_of(crd: Json, version: str) -> Json | None:
-    """The schema of a version that the CRD serves."""
-    served = served_version(crd, version)
-    return None if served is None else dig(served, "schema", "openAPIV3Schema") or {}
+def served_version(crd: Document, version: str) -> tuple[tuple[str | int, ...], Json] | None:
+    """The place and content of a version, if the CRD serves it."""
+    versions = dig(crd.data, "spec", "versions")
+    for index, each in enumerate(versions if isinstance(versions, list) else ()):
+        if dig(each, "name") == version and each.get("served"):
+            return ("spec", "versions", index), each
+    return None
 
 
-def served_version(crd: Json, version: str) -> Json | None:
-    versions = dig(crd, "spec", "versions")
-    named = (v for v in versions if dig(v, "name") == version) if isinstance(versions, list) else ()
-    return next((each for each in named if each.get("served")), None)
+def schema_of(crd: Document, version: str) -> Json | None:
+    if not (served := served_version(crd, version)):
+        return None
+    place, content = served
+    schema: Json = dig(content, "schema", "openAPIV3Schema")
+    if fault := malformed(schema):
+        at = (*place, "schema", "openAPIV3Schema", *fault.path)
+        raise Problems([crd.problem(at, fault.message)])
+    return schema
 
 
 def is_built_in(kind: Kind) -> bool:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 import click
@@ -9,6 +10,9 @@ import click
 if TYPE_CHECKING:
     from rolecall.authoring.output import Files
 
+_FOLDER = click.Path(file_okay=False, path_type=Path)
+_image = click.option("--image", required=True, help="The operator's image.")
+_version = click.option("--version", default="", help="Such as 0.1.0.  [default: the image's tag]")
 _check = click.option("--check", is_flag=True, help="Write nothing, and fail if a file is stale.")
 
 
@@ -33,8 +37,6 @@ def crds(check: bool) -> None:
     Example:
       rolecall generate crds --check
     """
-    from pathlib import Path
-
     from rolecall.authoring.crds.files import crd_files
     from rolecall.authoring.project import Project
 
@@ -42,6 +44,108 @@ def crds(check: bool) -> None:
     for note in result.notes:
         click.echo(note)
     _finish(result.files, check)
+
+
+@generate.command()
+@_check
+def webhooks(check: bool) -> None:
+    """Write config/webhook for the watches that have `admission`.
+
+    \b
+    Example:
+      rolecall generate webhooks
+    """
+    from rolecall.authoring.project import Project
+    from rolecall.authoring.webhooks import webhook_files
+
+    _finish(webhook_files(Project.at(Path())), check)
+
+
+@generate.command()
+@_check
+def schema(check: bool) -> None:
+    """Write watches.schema.json, with which editors complete and check watches.yaml.
+
+    \b
+    Example:
+      rolecall generate schema
+    """
+    from rolecall.authoring.output import unless_edited
+    from rolecall.authoring.project import Project
+    from rolecall.authoring.schema import schema_file
+
+    _finish(unless_edited(schema_file(Project.at(Path()).root)), check)
+
+
+@generate.command()
+@_image
+@_version
+@click.option("--folder", default="dist/chart", show_default=True, type=_FOLDER, help="Where to.")
+@_check
+def chart(image: str, version: str, folder: Path, check: bool) -> None:
+    """Write a Helm chart of what config/default deploys.
+
+    \b
+    Example:
+      rolecall generate chart --image registry.example.com/memcached:0.1.0
+    """
+    from rolecall.authoring.packaging.chart import chart_files
+    from rolecall.authoring.packaging.release import Release
+    from rolecall.authoring.project import Project
+
+    release = Release.build(Project.at(Path()), _kustomize(), image, version)
+    _finish(chart_files(release, folder), check)
+
+
+@generate.command()
+@_image
+@_version
+@click.option(
+    "--channel",
+    "channels",
+    multiple=True,
+    default=["alpha"],
+    show_default=True,
+    help="Repeat it for several. The first is the package's default.",
+)
+@click.option("--replaces", metavar="VERSION", help="The version that this one upgrades.")
+@click.option("--folder", default="bundle", show_default=True, type=_FOLDER, help="Where to.")
+@_check
+def bundle(
+    image: str,
+    version: str,
+    channels: tuple[str, ...],
+    replaces: str | None,
+    folder: Path,
+    check: bool,
+) -> None:
+    """Write an OLM bundle, for OperatorHub, of what config/default deploys.
+
+    The first run also writes a file in config/manifests/bases, for you to fill in with the
+    description, the maintainers and the capability level.
+
+    \b
+    Example:
+      rolecall generate bundle --image registry.example.com/memcached:0.1.0 --channel stable
+    """
+    from rolecall.authoring.packaging.bundle import bundle_files
+    from rolecall.authoring.packaging.release import Release
+    from rolecall.authoring.project import Project
+
+    project = Project.at(Path())
+    release = Release.build(project, _kustomize(), image, version)
+    _finish(bundle_files(project, release, folder, channels, replaces), check)
+
+
+def _kustomize() -> list[str]:
+    """The user's own kustomize or kubectl, or else the one that `rolecall dev` fetches."""
+    from shutil import which
+
+    from rolecall.testing import program
+
+    if found := which("kustomize"):
+        return [found, "build"]
+    return [which("kubectl") or str(program("kubectl")), "kustomize"]
 
 
 def _finish(files: Files, check: bool) -> None:

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from types import MappingProxyType
 from typing import Any, NamedTuple
 
 from jsonschema import Draft4Validator
@@ -12,20 +13,27 @@ from rolecall.core.kinds import Json
 
 PRESERVE = "x-kubernetes-preserve-unknown-fields"
 INT_OR_STRING = "x-kubernetes-int-or-string"
-_EMBEDDED = "x-kubernetes-embedded-resource"
-_CHECKED = (
-    *("type", "enum", "required", "pattern", "multipleOf"),
-    *("minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum"),
-    *("minLength", "maxLength", "minItems", "maxItems", "minProperties", "maxProperties"),
+EMBEDDED = "x-kubernetes-embedded-resource"
+_NUMBER = (int, float)
+_CHECKED: Mapping[str, Any] = MappingProxyType(
+    {"type": str, "enum": list, "required": list, "pattern": str}
+    | dict.fromkeys(("minimum", "maximum", "multipleOf"), _NUMBER)
+    | dict.fromkeys(("exclusiveMinimum", "exclusiveMaximum"), bool)
+    | {end + what: int for end in ("min", "max") for what in ("Length", "Items", "Properties")}
 )
-_KEYWORDS = (
-    *_CHECKED,
-    *("title", "description", "default", "example", "externalDocs", "format", "nullable"),
-    *("items", "properties", "additionalProperties", "allOf", "anyOf", "oneOf", "not"),
-    *(f"x-kubernetes-{word}" for word in ("validations", "list-type", "list-map-keys", "map-type")),
-    *(PRESERVE, INT_OR_STRING, _EMBEDDED),
+_KEYWORDS: Mapping[str, Any] = MappingProxyType(
+    {**_CHECKED, "default": object, "example": object, "additionalProperties": (bool, dict)}
+    | dict.fromkeys(("title", "description", "format"), str)
+    | dict.fromkeys(("x-kubernetes-list-type", "x-kubernetes-map-type"), str)
+    | dict.fromkeys(("x-kubernetes-validations", "x-kubernetes-list-map-keys"), list)
+    | dict.fromkeys(("allOf", "anyOf", "oneOf"), list)
+    | dict.fromkeys(("items", "properties", "not", "externalDocs"), dict)
+    | dict.fromkeys(("nullable", PRESERVE, INT_OR_STRING, EMBEDDED), bool)
 )
 _TYPES = ("string", "integer", "number", "boolean", "array", "object")
+_GO_ONLY = re.compile(
+    r"\[:|\\[pPQz]|\\x\{|\(\?[-<imsU]"
+)  # Python lacks these, or reads them otherwise
 
 
 class Fault(NamedTuple):
@@ -49,39 +57,67 @@ def example(schema: Json) -> Any:
     """A value for a user to start from: the required fields, with plain values."""
     if schema.get("type") == "object":
         fields = schema.get("properties") or {}
-        return {name: example(fields.get(name, {})) for name in schema.get("required", ())}
+        return {name: example(fields.get(name, {})) for name in schema.get("required") or ()}
     number = schema.get("minimum", 1)
     plain = {"integer": number, "number": number, "boolean": False, "array": []}
     choices = schema.get("enum") or [plain.get(schema.get("type", ""), "example")]
     return schema.get("default", choices[0])
 
 
-def unsound(schema: Any) -> str | None:
-    """Why the API server would refuse this schema. CEL rules are left for it to judge."""
+def malformed(schema: Any, path: tuple[str, ...] = ()) -> Fault | None:
+    """The first keyword whose value makes no sense. The rest of this module assumes none does."""
     if not isinstance(schema, dict):
-        return "a schema must be a mapping"
-    if strange := sorted(schema.keys() - _KEYWORDS):
+        return Fault(path, "a schema must be a mapping")
+    for key, value in schema.items():
+        wrong = not isinstance(value, _KEYWORDS.get(key, object)) or (
+            (key == "type" and value not in _TYPES)
+            or (key == "required" and not all(isinstance(name, str) for name in value))
+            or (key == "multipleOf" and value <= 0)
+        )
+        if wrong and value is not None:
+            return Fault((*path, key), f"cannot be {repr(value)[:60]}")
+    return next(filter(None, (malformed(s, (*path, *at)) for at, s in _children(schema))), None)
+
+
+def unsound(schema: Json) -> str | None:
+    """Why the API server would refuse this schema. CEL rules are left for it to judge."""
+    if fault := malformed(schema):
+        return f"{'.'.join(map(str, fault.path))}: {fault.message}"
+    if strange := sorted(schema.keys() - _KEYWORDS.keys()):
         return f"{strange[0]!r} is not a keyword of a CRD's schema"
-    if error := next(Draft4Validator(Draft4Validator.META_SCHEMA).iter_errors(schema), None):
-        return ": ".join([*map(str, error.path), error.message])
-    if schema.get("type") not in _TYPES and not (schema.get(PRESERVE) or schema.get(INT_OR_STRING)):
+    if not (schema.get("type") or schema.get(PRESERVE) or schema.get(INT_OR_STRING)):
         return f"needs a type: one of {', '.join(_TYPES)}"
     if schema.get("type") == "array" and "items" not in schema:
         return "an array needs `items`"
-    if re.search(r"\(\?<?[=!]|(?<!\\)\\[1-9]", schema.get("pattern", "")):
+    inner = (unsound(child) for _, child in _children(schema))
+    return _bad_pattern(schema.get("pattern") or "") or next(
+        filter(None, inner), _bad_value(schema)
+    )
+
+
+def _children(schema: Json) -> list[tuple[tuple[str, ...], Any]]:
+    fields = [(("properties", name), s) for name, s in (schema.get("properties") or {}).items()]
+    others = ("items", "additionalProperties")
+    return [
+        *fields,
+        *(((key,), schema[key]) for key in others if isinstance(schema.get(key), dict)),
+    ]
+
+
+def _bad_pattern(pattern: str) -> str | None:
+    if re.search(r"\(\?<?[=!]|\\[1-9](?![0-7])", pattern.replace("\\\\", "")):
         return "pattern: Kubernetes has no look-ahead, look-behind or back-references"
-    return next(filter(None, map(unsound, _children(schema))), None) or _bad_value(schema)
-
-
-def _children(schema: Json) -> list[Any]:
-    others = [schema[key] for key in ("items", "additionalProperties") if key in schema]
-    return [*schema.get("properties", {}).values(), *(s for s in others if s is not True)]
+    try:
+        re.compile("" if _GO_ONLY.search(pattern) else pattern)
+    except re.error as invalid:
+        return f"pattern: {invalid}"
+    return None
 
 
 def _bad_value(schema: Json) -> str | None:
     if "default" in schema and (fault := next(faults(schema, schema["default"]), None)):
         return ": ".join(["default", *map(str, fault.path), fault.message])
-    for choice in schema.get("enum", ()):
+    for choice in schema.get("enum") or ():
         if fault := next(_own_faults({"type": schema.get("type")}, choice, ()), None):
             return f"choices: {fault.message}"
     return None
@@ -109,7 +145,7 @@ def faults(schema: Json, value: Any, path: tuple[str | int, ...] = ()) -> Iterat
 def _field_faults(schema: Json, value: Json, path: tuple[str | int, ...]) -> Iterator[Fault]:
     fields, others = schema.get("properties") or {}, schema.get("additionalProperties")
     for name, item in value.items():
-        if schema.get(_EMBEDDED) and name in ("apiVersion", "kind", "metadata"):
+        if schema.get(EMBEDDED) and name in ("apiVersion", "kind", "metadata"):
             continue
         if name in fields:
             yield from faults(fields[name], item, (*path, name))
@@ -125,15 +161,7 @@ def _own_faults(schema: Json, value: Any, path: tuple[str | int, ...]) -> Iterat
         own["type"] = ["integer", "string"]
     if isinstance(value, float) and value.is_integer() and own.get("type") == "integer":
         value = int(value)
-    if "pattern" in own and not _python_reads(own["pattern"]):
+    if "pattern" in own and (_GO_ONLY.search(own["pattern"]) or _bad_pattern(own["pattern"])):
         del own["pattern"]
     for error in Draft4Validator(own).iter_errors(value):
         yield Fault(path, error.message[:300])
-
-
-def _python_reads(pattern: str) -> bool:
-    """Go's regular expressions have forms that Python lacks or reads differently."""
-    try:
-        return "[:" not in pattern and bool(re.compile(pattern))
-    except re.error:
-        return False

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 import tempfile
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -52,22 +52,26 @@ def api_files(project: Project, api: NewApi) -> Files:
     role = _role_files(root, api, names)
     files: dict[Path, str | bytes | None] = dict(role)
     if present := project.crd_of(api.kind):
-        crd = present.data
+        schema = schema_of(present, api.kind.version)
     else:
         described = _described(project, watch, role)
         crd = definition([described])
+        schema = crd["spec"]["versions"][0]["schema"]["openAPIV3Schema"]
+        names = replace(names, plural=crd["spec"]["names"]["plural"])
         path, files[path] = crd_file(project, [described])
         if path.exists():
             raise UserError(f"{path} already defines that plural: choose another with --plural")
         files |= edit_resources(root / "config/crd", add=[path])
     sample = root / names.sample
-    files |= unless_present({sample: _sample(api.kind, names, crd)})
+    files |= unless_present(
+        {sample: _sample(api.kind, names, dig(schema, "properties", "spec") or {})}
+    )
     files |= edit_resources(sample.parent, add=[sample])
     scenario = root / "molecule" / names.role
     if not scenario.exists():
         for folder in ("scenario", f"{names.starter}_scenario"):
             files |= render_folder(folder, scenario, **vars(names))
-    files |= _rights(root / "config/rbac/role.yaml", api.kind, names, crd)
+    files |= _rights(root / "config/rbac/role.yaml", api.kind, names)
     files |= _record(project, api, names)
     files |= _helm_in_image(root / "Dockerfile") if api.chart else {}
     # Last, so that `rolecall dev` finds the rest in place when it sees the new watch.
@@ -79,7 +83,7 @@ def _names(project: Project, api: NewApi) -> _Names:
     for watch in project.watches:
         if (watch.group, watch.kind.lower()) == (kind.group, kind.kind.lower()):
             raise UserError(f"watches.yaml already has {watch.kind} in {watch.gvk.api_version}")
-    if present and schema_of(present.data, kind.version) is None:
+    if present and schema_of(present, kind.version) is None:
         raise UserError(f"{present.file} defines {kind.kind}, but serves no {kind.version}")
     targets = (target for watch in project.watches for target in watch.targets())
     taken = {role.name for target in targets for role in roles_of(target, project.lookup)}
@@ -141,8 +145,7 @@ def _described(project: Project, watch: Json, new: Files) -> Api:
     return described
 
 
-def _sample(kind: Kind, names: _Names, crd: Json) -> str:
-    schema = dig(schema_of(crd, kind.version), "properties", "spec") or {}
+def _sample(kind: Kind, names: _Names, schema: Json) -> str:
     spec = example(schema) or {}
     if names.starter == "deployment" and "size" in schema.get("properties", {"size": None}):
         spec["size"] = 2
@@ -156,10 +159,10 @@ def _sample(kind: Kind, names: _Names, crd: Json) -> str:
     return f"---\n{hint if names.starter == 'helm' else ''}{dump(sample)}"
 
 
-def _rights(path: Path, kind: Kind, names: _Names, crd: Json) -> Files:
+def _rights(path: Path, kind: Kind, names: _Names) -> Files:
     if not path.exists() or not any(objects_in(path)):
         return {}
-    plural = crd["spec"]["names"]["plural"]
+    plural = names.plural
     rules = [
         _rule(kind.group, plural, "get", "list", "watch", "patch"),
         _rule(kind.group, f"{plural}/status", "get", "update", "patch"),

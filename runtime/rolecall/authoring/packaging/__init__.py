@@ -1,0 +1,1 @@
+"""A Helm chart and an OLM bundle, both made from what config/default deploys."""

@@ -1,0 +1,71 @@
+"""The hand-written part of a ClusterServiceVersion, where the Operator SDK keeps it too."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Literal
+
+import yaml
+from pydantic import BaseModel, ConfigDict, Field
+from pydantic.alias_generators import to_camel
+
+from rolecall.authoring.packaging.release import Release
+from rolecall.authoring.project import Project, parse, read_one
+from rolecall.authoring.render import render
+from rolecall.core.kinds import Json
+
+
+class _Open(BaseModel):
+    model_config = ConfigDict(alias_generator=to_camel)
+
+
+class _Annotations(_Open):
+    capabilities: Literal[
+        "Basic Install", "Seamless Upgrades", "Full Lifecycle", "Deep Insights", "Auto Pilot"
+    ]
+
+
+class _Metadata(_Open):
+    annotations: _Annotations
+
+
+class _Provider(_Open):
+    name: str = Field(min_length=1)
+
+
+class _InstallMode(_Open):
+    type: Literal["OwnNamespace", "SingleNamespace", "MultiNamespace", "AllNamespaces"]
+    supported: bool
+
+
+class _Definitions(_Open):
+    owned: list[Json] | None = None
+
+
+class _Spec(_Open):
+    display_name: str = Field(min_length=1)
+    provider: _Provider
+    install_modes: list[_InstallMode] = Field(min_length=1)
+    customresourcedefinitions: _Definitions | None = None
+
+
+class _Base(_Open):
+    """What OperatorHub insists on. The rest passes through."""
+
+    api_version: Literal["operators.coreos.com/v1alpha1"]
+    kind: Literal["ClusterServiceVersion"]
+    metadata: _Metadata
+    spec: _Spec
+
+
+def base_of(project: Project, release: Release) -> tuple[Json, dict[Path, str]]:
+    """The base, and its file if the project has none yet."""
+    path = project.root / f"config/manifests/bases/{release.name}.clusterserviceversion.yaml"
+    if document := read_one(path):
+        parse(_Base, document)
+        return document.data, {}
+    provider = project.domain or release.name
+    text = render(
+        "bundle_base.yaml", name=release.name, description=release.description, provider=provider
+    )
+    return yaml.safe_load(text), {path: text}

@@ -1,0 +1,64 @@
+"""config/webhook: a kustomize component for the watches that have `admission`."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from rolecall.admission.manifests import configurations
+from rolecall.authoring.edits import edit_resources
+from rolecall.authoring.output import Files, generated, header, is_generated, unless_edited
+from rolecall.authoring.project import Project, objects_in
+from rolecall.authoring.render import render_folder
+from rolecall.config.yaml_file import Problem, Problems
+from rolecall.core.kinds import Json, dig
+
+NAME = "admission"
+FLAG = "--webhook-configuration"
+LABEL = "app.kubernetes.io/component"
+
+
+def webhook_files(project: Project) -> Files:
+    folder, default = project.root / "config/webhook", project.root / "config/default"
+    present = project.manifests("webhook")
+    ours = [path for path in present if is_generated(path)]
+    reviewed = [watch for watch in project.watches if watch.admission]
+    if not reviewed:
+        unlisted = edit_resources(default, remove=[folder], key="components") if ours else {}
+        return {**dict.fromkeys(ours), **unlisted}
+    if present and not ours:
+        return {}
+    plurals = {watch.gvk: project.plural(watch.gvk) for watch in reviewed}
+    service = {"service": {"name": NAME, "namespace": "system"}}
+    found = configurations(reviewed, plurals, NAME, service)
+    for each in found:
+        each["metadata"].setdefault("labels", {})[LABEL] = NAME
+    values = {"name": NAME, "configuration_kind": found[0]["kind"], **_manager(project)}
+    rest = render_folder("webhook", folder, **values)
+    files = {path: header("webhooks") + text for path, text in rest.items()}
+    files[folder / "manifests.yaml"] = generated("webhooks", *found)
+    return unless_edited(files) | edit_resources(default, add=[folder], key="components")
+
+
+def _manager(project: Project) -> dict[str, Any]:
+    found = (each for path in project.manifests("manager") for each in objects_in(path))
+    document = next((each for each in found if each.data["kind"] == "Deployment"), None)
+    if not document:
+        why = "has no Deployment to serve the webhooks"
+        raise Problems([Problem(project.root / "config/manager", 0, "", why)])
+    pod = dig(document.data, "spec", "template", "spec")
+    selector = dig(document.data, "spec", "selector", "matchLabels")
+    if not (selector and dig(pod, "containers") and "args" in manager_of(pod)):
+        raise Problems([document.problem(["spec"], "needs matchLabels and a container with args")])
+    return {
+        "deployment": dig(document.data, "metadata", "name"),
+        "container": pod["containers"].index(manager_of(pod)),
+        "account": pod.get("serviceAccountName", "default"),
+        "selector": selector,
+    }
+
+
+def manager_of(pod: Json) -> Json:
+    """The operator's own container: older projects have a proxy beside it."""
+    named = (each for each in pod["containers"] if str(each.get("name")).endswith("manager"))
+    container: Json = next(named, pod["containers"][0])
+    return container
