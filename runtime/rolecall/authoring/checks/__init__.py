@@ -1,0 +1,1 @@
+"""`rolecall validate`: a project's files, checked against each other."""

@@ -1,0 +1,62 @@
+"""config/: are its generated files up to date, and does kustomize find what it should?"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from pathlib import Path
+
+from rolecall.authoring.checks.finding import Finding, error, warning
+from rolecall.authoring.crds.files import crd_files
+from rolecall.authoring.edits import kustomization_in
+from rolecall.authoring.output import Files, differing, unless_edited
+from rolecall.authoring.project import Project, read_one
+from rolecall.authoring.schema import schema_file
+from rolecall.authoring.webhooks import webhook_files
+from rolecall.config.yaml_file import Document, Problem
+from rolecall.core.kinds import dig
+
+
+def check_crds(project: Project) -> Iterator[Finding]:
+    watched = {(watch.group, watch.kind) for watch in project.watches}
+    listing = read_one(kustomization_in(project.root / "config/crd"))
+    listed = [path.resolve() for _, path in _listed(listing)]
+    for key, crd in project.crds.items():
+        if key not in watched:
+            yield warning(crd.problem(("spec", "names", "kind"), f"nothing watches {key[1]}"))
+        if listing and not any(crd.file.resolve().is_relative_to(path) for path in listed):
+            yield warning(listing.problem(["resources"], f"does not list {crd.file.name}"))
+    yield from map(error, _stale(crd_files(project).files, "crds"))
+    schema = {path: text for path, text in schema_file(project.root).items() if path.exists()}
+    yield from map(warning, _stale(unless_edited(schema), "schema"))
+
+
+def check_webhooks(project: Project) -> Iterator[Finding]:
+    if project.manifests("manager"):
+        yield from map(error, _stale(webhook_files(project), "webhooks"))
+
+
+def _stale(files: Files, what: str) -> Iterator[Problem]:
+    for path in list(differing(files))[:1]:
+        state = "out of date" if path.exists() else "missing"
+        yield Problem(path, 0, "", f"is {state}: run `rolecall generate {what}`")
+
+
+def check_kustomize(project: Project) -> Iterator[Finding]:
+    folders = [project.root / "config" / name for name in ("default", "crd", "samples")]
+    for folder in folders:
+        listing = read_one(kustomization_in(folder))
+        for place, path in _listed(listing):
+            if listing and not path.exists():
+                yield error(listing.problem(place, f"there is no {path.name}"))
+            elif path.is_dir() and path.resolve() not in [each.resolve() for each in folders]:
+                folders.append(path.resolve())
+
+
+def _listed(listing: Document | None) -> Iterator[tuple[tuple[str, int], Path]]:
+    """The local paths in a kustomization."""
+    for key in ("resources", "bases", "components"):
+        items = listing and dig(listing.data, key)
+        for index, item in enumerate(items if isinstance(items, list) else ()):
+            remote = ":" in str(item) or str(item).startswith("github.com/")
+            if listing and not remote:
+                yield (key, index), listing.file.parent / str(item)

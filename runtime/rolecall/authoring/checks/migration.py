@@ -1,0 +1,49 @@
+"""What will differ for a project whose image is still built on ansible-operator's."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+from rolecall.authoring.checks.ansible_files import walk_of
+from rolecall.authoring.checks.finding import Finding, note
+from rolecall.authoring.project import Project
+from rolecall.config.yaml_file import Problem
+
+_FROM = re.compile(r"^\s*(FROM|ARG)\s.*[-/]ansible-(rhel\d+-)?operator\b", re.IGNORECASE)
+_RPM_TOOLS = re.compile(r"\b(dnf|yum|microdnf|rpm)\s")
+_EVERYWHERE = (
+    "name rolecall's base image here",
+    "a role's own writes will not run it again: a role that relied on that needs requeue_after",
+    "a failed run will be retried after 1 s, doubling to 5 min, and a rescued failure is a success",
+    "resources will gain a Ready condition and status.observedGeneration",
+)
+
+
+def check_migration(project: Project) -> Iterator[Finding]:
+    dockerfile = project.root / "Dockerfile"
+    lines = _lines(dockerfile)
+    start = next((number for number, line in lines if _FROM.match(line)), None)
+    if start is None:
+        return
+    yield from (note(Problem(dockerfile, start, "", message)) for message in _EVERYWHERE)
+    for number, line in lines:
+        if number > start and _RPM_TOOLS.search(line):
+            why = "the default base image has no RPM tools: build it with a BASE_IMAGE that has"
+            yield note(Problem(dockerfile, number, "", why))
+            break
+    if unset := [watch for watch in project.watches if "mark_unsafe" not in watch.model_fields_set]:
+        kinds = ", ".join(watch.kind for watch in unset)
+        why = f"Jinja in a spec ({kinds}) will stay text; to run it, set `markUnsafe: false`"
+        yield note(project.problem(unset[0], ("kind",), why))
+    for task in walk_of(project).tasks:
+        if task.arguments("requeue_after") is not None:
+            why = "requeue_after will not end the run: to stop here, add `meta: end_play` after it"
+            yield note(task.problem(why))
+
+
+def _lines(path: Path) -> list[tuple[int, str]]:
+    text = path.read_text("utf-8-sig", "replace") if path.is_file() else ""
+    lines = enumerate(text.splitlines(), 1)
+    return [(number, line) for number, line in lines if not line.lstrip().startswith("#")]

@@ -1,0 +1,46 @@
+"""Runs every check."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from rolecall.authoring.checks.ansible_files import check_ansible
+from rolecall.authoring.checks.finding import Finding, error, surviving, warning
+from rolecall.authoring.checks.manifests import check_crds, check_kustomize, check_webhooks
+from rolecall.authoring.checks.migration import check_migration
+from rolecall.authoring.checks.rights import check_rights
+from rolecall.authoring.checks.samples import check_samples
+from rolecall.authoring.checks.watches import check_watches
+from rolecall.authoring.project import Project, shown
+from rolecall.config.yaml_file import Problems
+
+_WITH_WATCHES = (
+    check_watches,
+    check_ansible,
+    check_crds,
+    check_webhooks,
+    check_rights,
+    check_migration,
+)
+
+
+def findings_of(project: Project) -> list[Finding]:
+    found = {
+        replace(each, problem=replace(each.problem, file=shown(each.problem.file)))
+        for each in _all(project)
+    }
+    return sorted(found, key=lambda each: (each.problem.file, each.problem.line, str(each.problem)))
+
+
+def _all(project: Project) -> Iterator[Finding]:
+    yield from surviving(check_kustomize(project))
+    try:
+        yield from map(warning, project.loaded.warnings)
+    except Problems as refusal:
+        yield from map(error, refusal.problems)
+        yield from surviving(check_samples(project, ()))
+        return
+    yield from surviving(check_samples(project, project.watches))
+    for check in _WITH_WATCHES:
+        yield from surviving(check(project))

@@ -1,0 +1,125 @@
+"""Each watch against itself, its CRD and its role's options."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from rolecall.authoring.checks.finding import Finding, error, surviving, warning
+from rolecall.authoring.crds.definition import Api
+from rolecall.authoring.crds.openapi import field_at
+from rolecall.authoring.crds.spec import is_template
+from rolecall.authoring.output import is_generated
+from rolecall.authoring.plays import role_file
+from rolecall.authoring.project import Project, is_built_in, read_one, schema_of, served_version
+from rolecall.config.watches import Watch, listed
+from rolecall.config.yaml_file import Document, Problem
+from rolecall.core.casing import to_snake
+from rolecall.core.kinds import Json, dig
+
+_PRUNED_ON_REQUEST = ("PersistentVolumeClaim", "Secret", "Namespace", "CustomResourceDefinition")
+_RESERVED = ("rolecall", "ansible_operator_meta")
+
+
+def check_watches(project: Project) -> Iterator[Finding]:
+    for watch in project.watches:
+        for key, message in _idle_keys(watch):
+            yield warning(project.problem(watch, key, message))
+        yield from surviving(_against_crd(project, watch))
+        yield from surviving(_defaults(project, watch))
+
+
+def _idle_keys(watch: Watch) -> Iterator[tuple[tuple[str | int, ...], str]]:
+    if watch.role and watch.playbook:
+        yield ("role",), "is ignored, as the watch has a playbook too"
+    if watch.prune_also and not watch.prune:
+        yield ("pruneAlso",), "does nothing without `prune: true`"
+    for index, kind in enumerate(watch.prune_also):
+        if kind.kind not in _PRUNED_ON_REQUEST:
+            yield ("pruneAlso", index), f"is only needed for {', '.join(_PRUNED_ON_REQUEST)}"
+    for index, kind in enumerate(watch.watch_dependent_status):
+        if listed(kind.gvk, watch.blacklist):
+            yield ("watchDependentStatus", index), f"{kind.kind} is on the blacklist as well"
+
+
+def _against_crd(project: Project, watch: Watch) -> Iterator[Finding]:
+    def at(*key: str | int, message: str) -> Problem:
+        return project.problem(watch, key, message)
+
+    crd = project.crd_of(watch.gvk)
+    if not crd:
+        if project.owns(watch.gvk) and not is_built_in(watch.gvk):
+            yield warning(at("kind", message=f"config/crd has no CRD for {watch.gvk.group_kind}"))
+        return
+    served, schema = served_version(crd, watch.version), schema_of(crd, watch.version)
+    if served is None or schema is None:
+        yield error(at("version", message=f"{crd.file} does not serve {watch.version}"))
+        return
+    for index, schedule in enumerate(watch.schedules):
+        path = schedule.cron_from or ""
+        found = {} if not path or path.startswith("metadata.") else field_at(schema, path)
+        if found is None or found.get("type", "string") != "string":
+            why = f"{path} is not a string field of {watch.kind}"
+            yield error(at("schedules", index, "cronFrom", message=why))
+    place, version = served
+    if (watch.manage_status or watch.schedules) and dig(version, "subresources", "status") is None:
+        yield error(crd.problem(place, "needs `subresources: {status: {}}` for the status"))
+    inside = (*place, "schema", "openAPIV3Schema", "properties")
+    if lost := [path for path in _status_fields(watch) if field_at(schema, path) is None]:
+        why = f"drops {' and '.join(lost)}; add `x-kubernetes-preserve-unknown-fields: true`"
+        yield warning(crd.problem((*inside, "status"), why))
+    fields = dig(schema, "properties", "spec", "properties") or {}
+    yield from _variables(watch, crd, (*inside, "spec", "properties"), fields)
+    if not is_generated(crd.file):
+        yield from _options(project, watch, crd, schema)
+
+
+def _status_fields(watch: Watch) -> list[str]:
+    conditions = ["status.conditions", "status.observedGeneration"] if watch.manage_status else []
+    return conditions + (["status.schedules"] if watch.schedules else [])
+
+
+def _variables(
+    watch: Watch, crd: Document, place: tuple[str | int, ...], fields: Json
+) -> Iterator[Finding]:
+    seen: dict[str, str] = {}
+    for key in map(str, fields):
+        variable = to_snake(key) if watch.snake_case_parameters else key
+        if variable in _RESERVED:
+            yield warning(crd.problem((*place, key), f"the operator sets `{variable}` itself"))
+        elif seen.setdefault(variable, key) != key:
+            why = f"this and {seen[variable]} both reach the role as `{variable}`"
+            yield warning(crd.problem((*place, key), why))
+
+
+def _options(project: Project, watch: Watch, crd: Document, schema: Json) -> Iterator[Finding]:
+    """A hand-written CRD must let through what the role requires."""
+    if field_at(schema, "spec.any other key") is not None:
+        return
+    keys = map(str, dig(schema, "properties", "spec", "properties") or {})
+    given = {*watch.vars, *(map(to_snake, keys) if watch.snake_case_parameters else keys)}
+    for document in Api.of(watch, project.lookup).specs:
+        for name, option in _options_in(document).items():
+            if dig(option, "required") and name not in given:
+                why = f"is required, but no field in {crd.file} gives it"
+                yield warning(document.problem(("argument_specs", "main", "options", name), why))
+
+
+def _defaults(project: Project, watch: Watch) -> Iterator[Finding]:
+    """The API server fills in the CRD's default, so the role's own is never used."""
+    crd = project.crd_of(watch.gvk)
+    if not crd or not is_generated(crd.file):
+        return
+    for specs in Api.of(watch, project.lookup).specs:
+        path = role_file(specs.file.parent.parent, "defaults/main")
+        if not path or not (defaults := read_one(path)):
+            continue
+        for name, option in _options_in(specs).items():
+            theirs, ours = dig(defaults.data, name), dig(option, "default")
+            if None not in (theirs, ours) and theirs != ours and not is_template([theirs, ours]):
+                why = f"is not used: the default in {specs.file.name}, {ours!r}, wins"
+                yield warning(defaults.problem([name], why))
+
+
+def _options_in(document: Document) -> Json:
+    options = dig(document.data, "argument_specs", "main", "options")
+    return options if isinstance(options, dict) else {}

@@ -1,0 +1,4 @@
+---
+apiVersion: v2
+name: static-site
+version: 1.0.0

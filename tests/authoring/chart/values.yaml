@@ -1,0 +1,3 @@
+---
+pageTitle: Welcome
+replicaCount: 1

@@ -1,0 +1,176 @@
+"""`rolecall init` and `rolecall create api`."""
+
+import io
+import json
+import subprocess
+import tarfile
+from pathlib import Path
+
+import jsonschema
+import pytest
+import yaml
+
+from harness import SCRIPTS
+from rolecall.authoring.schema import schema_file
+
+REPOSITORY = Path(__file__).parents[2]
+CHART = Path(__file__).with_name("chart")
+CREATE = "create api --group cache --version v1 --kind"
+
+
+def test_every_kind_of_scaffold_validates_and_passes_ansible_lint(project):
+    project.run(f"{CREATE} Policy --cluster-scoped")
+    project.run(f"{CREATE} Site --helm-chart {CHART}")
+    assert project.findings() == []
+    names = project.load(f"config/crd/bases/{project.group}_policies.yaml")["spec"]
+    assert names["scope"] == "Cluster"
+    lint = [SCRIPTS / "ansible-lint", "--offline", "--strict", "roles", "molecule"]
+    done = subprocess.run(lint, capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout + done.stderr
+
+
+def test_init_keeps_what_is_there(project):
+    project.write("README.md", "mine\n")
+    (project.root / "Makefile").unlink()
+    before = project.snapshot()
+    project.init()
+    after = project.snapshot()
+    assert after.pop(project.root / "Makefile")
+    assert after == before
+    assert "already the project" in project.refuses("init --domain other.example.com")
+
+
+def test_a_second_kind_only_adds_to_the_users_files(project):
+    edited = ("watches.yaml", "PROJECT", "config/crd/kustomization.yaml", "config/rbac/role.yaml")
+    for path in edited:
+        project.append(path, "# the user's own\n")
+    project.write("config/samples/cache_v1_redis.yaml", "# mine\n")
+    before = {path: project.text(path).splitlines() for path in edited}
+    project.run(f"{CREATE} Redis")
+    for path, lines in before.items():
+        after = project.text(path).splitlines()
+        assert after[: len(lines) - 1] + after[-1:] == lines
+        assert len(after) > len(lines)
+    assert project.text("config/samples/cache_v1_redis.yaml") == "# mine\n"
+    assert [watch["kind"] for watch in project.load("watches.yaml")] == ["Memcached", "Redis"]
+
+
+def test_an_existing_role_is_wired_up_as_it_is(project):
+    options = {"port": {"type": "int", "required": True}, "extra": {}}
+    project.write("roles/redis/tasks/main.yml", "- debug:\n")
+    project.write("roles/redis/meta/main.yml", {"argument_specs": {"main": {"options": options}}})
+    project.run(f"{CREATE} Redis")
+    assert project.text("roles/redis/tasks/main.yml") == "- debug:\n"
+    assert project.load("config/samples/cache_v1_redis.yaml")["spec"] == {"port": 1}
+    assert project.findings() == []
+
+
+def test_an_existing_role_that_makes_no_crd_stops_it_all(project):
+    project.write("roles/redis/tasks/main.yml", "- debug:\n")
+    project.write("roles/redis/meta/crd.yml", "plurals: x\n")
+    assert "Error: roles/redis/meta/crd.yml:1: plurals" in project.refuses(f"{CREATE} Redis")
+
+
+def test_the_same_kind_in_another_group_gets_its_own_role(project):
+    project.run("create api --group my-db --version v1 --kind Memcached")
+    assert project.load("watches.yaml")[1]["role"] == "my_db_memcached"
+    assert project.findings() == []
+
+
+@pytest.mark.parametrize("name", ["no", "null", "y"])
+def test_names_that_yaml_would_misread_stay_names(empty, programs, name):
+    empty.run(f"init --domain example.com --project-name {name}")
+    empty.run(f"{CREATE} {name.title()}")
+    assert empty.findings() == []
+    built = subprocess.check_output(["kustomize", "build", "config/default"])
+    labels = {
+        each["metadata"]["labels"]["app.kubernetes.io/name"] for each in yaml.safe_load_all(built)
+    }
+    assert labels == {name}
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        ("--domain Example.com", "--domain 'Example.com' must be a DNS name"),
+        ("--domain localhost", "with a dot"),
+        ("--domain k8s.io", "belongs to Kubernetes"),
+        ("--domain example.com --project-name 1st", "the project name '1st'"),
+        (f"--domain example.com --project-name {'a' * 41}", "the project name"),
+        (f"--domain example.com --helm-chart {CHART} --kind site", "--kind 'site'"),
+        (f"--domain example.com --helm-chart {CHART.parent}", "is not a Helm chart"),
+        (f"--domain example.com --helm-chart {CHART}/values.yaml", "neither a chart's folder"),
+    ],
+)
+def test_init_refuses_before_it_writes(empty, flags, message):
+    assert message in empty.refuses(f"init new {flags}")
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        ("--kind redis", "--kind 'redis' must be in CamelCase"),
+        ("--kind ../Redis", "--kind"),
+        ("--version 1", "--version '1' must be like v1"),
+        ("--group Cache", "--group 'Cache'"),
+        ("--group a/b", "--group"),
+        ("--plural Redises", "--plural"),
+        ("--plural memcacheds", "already defines that plural"),
+        ("--kind Memcached --version v2", "watches.yaml already has Memcached"),
+        (f"--cluster-scoped --helm-chart {CHART}", "cannot be cluster-scoped"),
+    ],
+)
+def test_create_api_refuses_before_it_writes(project, flags, message):
+    assert message in project.refuses(f"{CREATE} Redis {flags}")
+
+
+def test_a_file_in_the_way_stops_it_all(project):
+    project.write("roles/redis", "a file\n")
+    assert "roles/redis is in the way" in project.refuses(f"{CREATE} Redis")
+
+
+def test_outside_a_project_the_error_says_what_to_do(empty):
+    for command in (f"{CREATE} Redis", "generate crds", "validate"):
+        assert "rolecall init" in empty.refuses(command)
+
+
+def test_a_packaged_chart_is_unpacked_into_the_role(empty, sh, tmp_path):
+    sh(f"helm package {CHART} --destination {tmp_path}")
+    empty.init(f"--helm-chart {tmp_path}/static-site-1.0.0.tgz")
+    copied = "roles/staticsite/files/chart/templates/site.yaml"
+    assert empty.text(copied) == (CHART / "templates/site.yaml").read_text()
+    assert "HELM_VERSION" in empty.text("Dockerfile")
+
+
+@pytest.mark.parametrize(
+    ("members", "message"),
+    [
+        ({"a/Chart.yaml": "name: a", "a/../../b": ""}, "outside the chart"),
+        ({"a/Chart.yaml": "name: a\ndependencies: [{name: db}]"}, "helm dependency build"),
+        ({"a/Chart.yaml": "name: a\ntype: library"}, "library chart"),
+        ({"a/Chart.yaml": "name: ["}, "cannot read the chart"),
+        ({"a/Chart.yaml": "name: a", "a/big": " " * 21 * 2**20}, "more than 20 MiB"),
+    ],
+    ids=range(5),
+)
+def test_a_chart_that_cannot_be_installed_is_refused(empty, tmp_path, members, message):
+    with tarfile.open(tmp_path / "a.tgz", "w:gz", compresslevel=1) as tar:
+        for name, text in members.items():
+            (info := tarfile.TarInfo(name)).size = len(text)
+            tar.addfile(info, io.BytesIO(text.encode()))
+    assert message in empty.refuses(f"init --domain example.com --helm-chart {tmp_path}/a.tgz")
+
+
+def test_the_published_schema_is_up_to_date():
+    [(path, text)] = schema_file(REPOSITORY).items()
+    assert path.read_text() == text, "run `rolecall generate schema`"
+
+
+def test_editors_find_the_schema_and_it_tells_good_watches_from_bad(project):
+    name = project.text("watches.yaml").splitlines()[0].partition("$schema=")[2]
+    validator = jsonschema.Draft202012Validator(json.loads(project.text(name)))
+    validator.validate(yaml.safe_load((REPOSITORY / "watches.yaml").read_text()))
+    [watch] = project.load("watches.yaml")
+    assert validator.is_valid([watch])
+    assert not validator.is_valid([watch | {"reconcilPeriod": "1m"}])
+    assert not validator.is_valid([watch | {"prune": "sometimes"}])

@@ -1,0 +1,155 @@
+"""`rolecall validate`: each fault is found at its line, and sound projects have none."""
+
+import pytest
+
+WATCHES = "watches.yaml"
+TASKS = "roles/memcached/tasks/main.yml"
+TEMPLATE = "roles/memcached/templates/deployment.yml.j2"
+SPECS = "roles/memcached/meta/argument_specs.yml"
+SAMPLE = "config/samples/cache_v1_memcached.yaml"
+SECRETS = "[{version: v1, kind: Secret}]"
+
+
+def summary(project):
+    """Each finding with the text of the line that it points at."""
+    return [
+        (f["level"], f["file"], line_of(project, f).strip(), f["message"])
+        for f in project.findings()
+    ]
+
+
+def line_of(project, finding):
+    return (
+        project.text(finding["file"]).splitlines()[finding["line"] - 1] if finding["line"] else ""
+    )
+
+
+@pytest.mark.parametrize(
+    ("path", "line", "level", "message"),
+    [
+        (WATCHES, "  reconcilePeriod: soon", "error", "is not a duration"),
+        (WATCHES, "  reconcilPeriod: 1m", "warning", "did you mean reconcilePeriod?"),
+        (WATCHES, "  finalizer: {name: a.io/b, role: gone}", "error", "'gone' was not found"),
+        (WATCHES, "  schedules: [{name: a, cron: daily}]", "error", "not a cron expression"),
+        (WATCHES, "  schedules: [{name: a, cronFrom: spec.size}]", "error", "not a string field"),
+        (WATCHES, "  schedules: [{name: a, cronFrom: spec.no}]", "error", "not a string field"),
+        (WATCHES, f"  watchReads: {SECRETS}", "warning", "does not grant list, watch on secrets"),
+        (WATCHES, f"  watchDependentStatus: {SECRETS}", "warning", "does not grant list, watch"),
+        (WATCHES, f"  pruneAlso: {SECRETS}", "warning", "does nothing without `prune: true`"),
+        (WATCHES, "  admission: {timeout: 5s}", "error", "needs validate or mutate"),
+        (TASKS, "- include_tasks: gone.yml", "error", "there is no file gone.yml"),
+        (TASKS, "- {import_tasks: {file: gone.yml}, when: x}", "warning", "no file gone.yml"),
+        (TASKS, "- block: [{include_role: {name: gone}}]", "warning", "the role gone is not"),
+        (TASKS, "- k8s: {template: gone.j2}", "warning", "there is no template gone.j2"),
+        (TASKS, "- k8s: {definition: \"{{ lookup('template', 'no.j2') }}\"}", "warning", "no.j2"),
+        (TASKS, "- debug: {msg: '{{ a b }}'}", "error", "not valid Jinja"),
+        (TASKS, "  when: [a, b = 1]", "error", "not valid Jinja"),
+        (TASKS, "  a: b: c", "error", "not valid YAML"),
+        (TEMPLATE, "{% endif %}", "error", "not valid Jinja"),
+        (SPECS, "        required: perhaps", "error", "valid boolean"),
+        (SAMPLE, "  imag: a", "error", "no such field; did you mean image?"),
+        (SAMPLE, "  image: 1.6", "error", "1.6 is not of type 'string'"),
+        (SAMPLE, "sepc: {}", "error", "did you mean spec?"),
+        ("config/samples/kustomization.yaml", "  - gone.yaml", "error", "there is no gone.yaml"),
+        ("config/rbac/kustomization.yaml", "  - gone.yaml", "error", "there is no gone.yaml"),
+    ],
+)
+def test_a_faulty_line_is_named(project, path, line, level, message):
+    project.append(path, f"{line}\n")
+    found = summary(project)
+    assert any(each[:3] == (level, path, line.strip()) and message in each[3] for each in found), (
+        found
+    )
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "- debug: {msg: !unsafe '{{ not jinja'}",
+        "- debug: {msg: '{% raw %}{{ .Go }}{% endraw %}'}",
+        r"""- debug: {msg: "{{ a | my_filter('\\x', '\\1') }}"}""",
+        "- include_tasks: '{{ flavour }}.yml'",
+        "- include_tasks: file=old-style.yml",
+        "- template: {src: deployment.yml.j2, dest: a, variable_start_string: '{{{'}",
+        "- {debug: , when: [true, 'a is match(\"b\")', '{{ c }}']}",
+    ],
+)
+def test_what_ansible_accepts_is_no_fault(project, line):
+    project.append(TASKS, f"{line}\n")
+    project.write("roles/memcached/vars/secret.yml", "$ANSIBLE_VAULT;1.1;AES256\n6162\n")
+    assert project.findings() == []
+
+
+def test_one_broken_file_hides_no_other(project):
+    project.append(TASKS, "  a: b: c\n")
+    project.append(TEMPLATE, "{{\n")
+    project.replace(SAMPLE, "size: 2", "size: -1")
+    assert [each[1] for each in summary(project)] == [SAMPLE, TASKS, TEMPLATE]
+
+
+def test_stale_generated_files_are_errors(project):
+    project.replace(SPECS, "default: 1", "default: 2")
+    project.append(WATCHES, "  admission: {validate: {role: memcached}}\n")
+    assert [each[3].partition(": ")[2] for each in summary(project)] == [
+        "run `rolecall generate crds`",
+        "run `rolecall generate webhooks`",
+    ]
+
+
+def test_samples_are_held_to_the_watch(project):
+    project.append(WATCHES, "  selector: {matchLabels: {a: b}}\n")
+    project.append(WATCHES, "  schedules: [{name: a, cronFrom: spec.image}]\n")
+    project.run("generate crds")
+    project.append(SAMPLE, "  image: nightly\n")
+    selector, cron = summary(project)
+    assert "does not match the watch's selector" in selector[3]
+    assert cron[:3] == ("error", SAMPLE, "image: nightly")
+
+
+def test_a_default_that_never_applies_is_a_warning(project):
+    project.write("roles/memcached/defaults/main.yml", "size: 5\nother: 1\n")
+    [(level, _, line, message)] = summary(project)
+    assert (level, line) == ("warning", "size: 5")
+    assert "is not used" in message
+    project.run("validate")
+    assert "1 warning" in project.run("validate --strict", code=1)
+
+
+@pytest.mark.parametrize(
+    ("change", "level", "message"),
+    [
+        (lambda v, _: v.update(name="v2"), "error", "does not serve v1"),
+        (lambda v, _: v.pop("subresources"), "error", "needs `subresources"),
+        (lambda _, p: p.update(status={"type": "object"}), "warning", "drops status.conditions"),
+        (lambda _, p: p["spec"]["properties"].update(oneX={}, one_x={}), "warning", "both reach"),
+        (lambda _, p: p["spec"]["properties"].pop("image"), "warning", "is required, but no field"),
+    ],
+)
+def test_a_hand_written_crd_is_held_to_the_watch(project, change, level, message):
+    crd = project.load(project.crd)
+    [version] = crd["spec"]["versions"]
+    change(version, version["schema"]["openAPIV3Schema"]["properties"])
+    project.write(project.crd, crd)
+    project.append(SPECS, "        required: true\n")
+    assert any(each[0] == level and message in each[3] for each in summary(project))
+
+
+@pytest.mark.parametrize(
+    "schema", ["[]", "{type: 5}", "{properties: [a]}", "{properties: {spec: {minimum: a}}}"]
+)
+def test_a_malformed_crd_is_an_error_and_no_crash(project, schema):
+    head = project.text(project.crd).partition("\n")[2].partition("openAPIV3Schema:")[0]
+    project.write(project.crd, f"{head}openAPIV3Schema: {schema}\n")
+    assert any(each[:2] == ("error", project.crd) for each in summary(project))
+
+
+def test_a_migrating_project_is_told_what_will_differ(project):
+    project.append(TASKS, "- operator_sdk.util.requeue_after: {time: 5s}\n")
+    assert project.findings() == []
+    project.write("Dockerfile", "FROM example.com/ansible-operator:v1\nRUN dnf install -y git\n")
+    found = summary(project)
+    assert {each[0] for each in found} == {"note"}
+    said = {line: message for _, _, line, message in found}
+    assert "no RPM tools" in said["RUN dnf install -y git"]
+    assert "markUnsafe: false" in said["kind: Memcached"]
+    assert "will not end the run" in said["- operator_sdk.util.requeue_after: {time: 5s}"]
