@@ -36,7 +36,7 @@ class Outcome:
     skipped: int = 0
     failures: int = 0
     requeue_after: float | None = None
-    """Seconds, from the last `requeue_after` task that succeeded."""
+    """Seconds: the shortest that a `requeue_after` task asked for."""
     stats: Json = field(default_factory=dict)
     """The data of `set_stats`, from failed runs too."""
     timed_out: bool = False

@@ -51,7 +51,12 @@ class Client:
 
     async def run(self, job: Job, on_task: Callable[[TaskResult], None]) -> Outcome:
         try:
-            report = await self._converse(job, on_task)
+            # The run's process keeps the time. This is for when that process is itself stuck.
+            async with asyncio.timeout(job.timeout + _KILL_SECONDS if job.timeout else None):
+                report = await self._converse(job, on_task)
+        except TimeoutError:
+            cause = f"The run timed out after {job.timeout:g}s"
+            return Outcome(failure=cause, cause=cause, timed_out=True)
         except (OSError, ValueError, RecursionError) as error:
             cause = job.mask(str(error))[: limits.MESSAGE]
             return Outcome(failure=f"Ansible could not be run: {cause}", cause=cause)

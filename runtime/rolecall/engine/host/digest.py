@@ -55,7 +55,7 @@ class Digest:
         self._errors = ""
         self._failures: deque[tuple[str, str, str, str]] = deque(maxlen=100)
         self._plays, self._unmatched = 0, list[str]()
-        self._requeue_after: float | None = None
+        self._periods: set[float] = set()
         self._host_stats: Json = {}
         self._recap: Json | None = None
 
@@ -125,7 +125,7 @@ class Digest:
         for part in results.parts(result):
             if results.is_action(data, "requeue_after") and "period" in part:
                 with suppress(ValueError):
-                    self._requeue_after = parse_duration(str(part["period"]))
+                    self._periods.add(parse_duration(str(part["period"])))
             # The recap has only the stats of the run as a whole.
             if dig(part, "ansible_stats", "per_host"):
                 stats = part["ansible_stats"]
@@ -160,7 +160,7 @@ class Digest:
                 count: dig(recap, count, "localhost") or 0
                 for count in ("ok", "changed", "skipped", "failures")
             },
-            "requeue_after": self._requeue_after,
+            "requeue_after": min(self._periods, default=None),
             "stats": stats,
             "timed_out": bool(timed_out_after),
             "stdout": self._stdout.joined(),

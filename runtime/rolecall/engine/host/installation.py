@@ -13,7 +13,7 @@ from pathlib import Path
 from rolecall.core.target import Target
 from rolecall.engine.host.stamps import Stamps
 
-_OUR_COLLECTIONS = Path(__file__).parents[2] / "collections"
+OUR_COLLECTIONS = Path(__file__).parents[2] / "collections"
 _INVENTORY = (
     "localhost ansible_connection=local ansible_python_interpreter={{ansible_playbook_python}}\n"
 )
@@ -58,7 +58,7 @@ class Installation:
         for path in real:
             stamps.add(path)
         if not any(path.is_dir() for path in real):
-            collections.append(str(_OUR_COLLECTIONS))
+            collections.append(str(OUR_COLLECTIONS))
         env["ANSIBLE_COLLECTIONS_PATH"] = os.pathsep.join(collections)
 
         scratch = [v for v, key in _SCRATCH.items() if v not in env and not config.value(key)]
@@ -78,6 +78,11 @@ class Installation:
             scratch_variables=("ANSIBLE_LOCAL_TEMP", *scratch),
             stamps=stamps,
         )
+
+    @property
+    def gathers_facts(self) -> bool:
+        """Whether a role that is run by itself gets facts."""
+        return os.environ.get("ANSIBLE_GATHERING") != "explicit"
 
     def changed(self) -> bool:
         return self.stamps.changed()

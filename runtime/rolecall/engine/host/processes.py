@@ -38,17 +38,22 @@ def wait_for_children() -> None:
             os.wait()
 
 
-def reap_supervisors() -> None:
-    """In the parent: collect the children that have ended, and kill what a killed one left."""
-    killed = False
+def reap_supervisors() -> list[int]:
+    """In the parent: collect the children that have ended, and kill what a killed one left.
+
+    Returns those that did not end well.
+    """
+    killed = []
     with suppress(ChildProcessError):
         while (ended := os.waitpid(-1, os.WNOHANG))[0]:
-            killed |= ended[1] != 0
+            if ended[1]:
+                killed.append(ended[0])
     for child in _children()[os.getpid()] if killed else ():
         with suppress(OSError):
             if os.getsid(child) != os.getsid(0):  # only supervisors stay in our session
                 kill_descendants(child)
                 os.kill(child, signal.SIGKILL)
+    return killed
 
 
 def _children() -> dict[int, list[int]]:

@@ -1,0 +1,134 @@
+"""Importing plugins ahead without changing which plugin a name means."""
+
+from __future__ import annotations
+
+import os
+import sys
+from collections.abc import Callable
+from contextlib import ExitStack, suppress
+from pathlib import Path
+from typing import Any
+
+from ansible import constants
+from ansible.plugins import get_plugin_class, loader
+from ansible.utils.collection_loader import AnsibleCollectionConfig
+
+from rolecall.engine.host.stamps import Stamps
+from rolecall.engine.host.warm.inline import Inline
+from rolecall.engine.host.warm.origins import is_builtin, released_collection
+from rolecall.engine.host.warm.patching import replaced, wrap
+from rolecall.engine.host.warm.survey import Survey
+
+# What every run imports.
+_IN_FULL = (
+    *(loader.become_loader, loader.callback_loader, loader.connection_loader),
+    *(loader.filter_loader, loader.shell_loader, loader.test_loader),
+)
+_BY_NAME = {
+    loader.action_loader: ("normal", "command"),
+    loader.cache_loader: ("jsonfile", "memory"),
+    loader.inventory_loader: ("host_list", "script", "auto", "yaml", "ini", "toml"),
+    loader.strategy_loader: ("linear",),
+    loader.vars_loader: ("host_group_vars",),
+}
+
+
+class Plugins:
+    """Ansible keeps a plugin in `sys.modules` under its bare name, and the first of a name stays.
+
+    So one that is there only because of us must make way for a role's own plugin of that name.
+    """
+
+    def __init__(self, inline: Inline) -> None:
+        self._inline = inline
+        self._preloading = True
+        self._early: set[str] = set()
+        wrap(loader.PluginLoader, "_load_module_source", self._load)
+
+    def _load(self, original: Callable[..., Any], plugins: Any, *args: Any, **kwargs: Any) -> Any:
+        name, path = args or kwargs.values()
+        if not name.startswith((plugins.package, "ansible_collections.")):
+            name = f"{plugins.package}.{name}"
+        if name in self._early and sys.modules[name].__file__ != path:
+            del sys.modules[name]
+            options = constants.config._plugins.get(get_plugin_class(plugins.class_name), {})
+            options.pop(name.rpartition(".")[2], None)
+        early = name in self._early or name not in sys.modules
+        self._early.discard(name)
+        module = original(plugins, *args, **kwargs)
+        if early and (self._preloading or self._inline.active):
+            self._early.add(name)
+        return module
+
+    def preload(self, survey: Survey) -> None:
+        before = set(sys.modules)
+        with ExitStack() as stack:
+            for _, plugins in loader.get_all_plugin_loaders():
+                stack.enter_context(replaced(plugins, "config", []))  # the user's folders
+            for plugins, names in _BY_NAME.items():
+                for name in names:
+                    _import(plugins, name, ())
+            for plugins in _IN_FULL:
+                list(plugins.all(class_only=True))
+            for name, collections in survey.actions:
+                _import(loader.action_loader, name, collections)
+            for name in survey.lookups:
+                _import(loader.lookup_loader, name, ())
+        for name in sys.modules.keys() - before:
+            if name.startswith("ansible.plugins.") and name.count(".") == 3:
+                self._early.add(name)
+        # Filters stay as they are found now, for `Templates` to compile with.
+        for _, plugins in loader.get_all_plugin_loaders():
+            if not isinstance(plugins, loader.Jinja2Loader):
+                plugins._clear_caches()
+
+    def finish(self, stamps: Stamps) -> None:
+        """End the preloading, and note the files whose change calls for a new parent."""
+        if "ORIGINAL_STDOUT_CALLBACK" not in os.environ:
+            loader.callback_loader.get("awx_display", class_only=True)
+        self._preloading = False
+        for _, plugins in loader.get_all_plugin_loaders():
+            plugins._clear_caches()
+        for root in (*constants.COLLECTIONS_PATHS, *sys.path):
+            stamps.add(Path(root, "ansible_collections"))
+        for name, module in _collection_modules().items():
+            stamps.add(getattr(module, "__file__", None) or "")
+            for folder in getattr(module, "__path__", None) or ():
+                if name.count(".") == 2:
+                    stamps.add(Path(folder, "meta/runtime.yml"))
+            if name.count(".") in (1, 2):
+                for root in AnsibleCollectionConfig.collection_paths:
+                    stamps.add(Path(root, *name.split(".")))
+
+    def yield_to(self, collections: Path) -> bool:
+        """In a run: unload what the collections beside its playbook may replace. True if any."""
+        spaces = {path.name for path in collections.glob("ansible_collections/*")}
+        if not spaces:
+            return False
+        names = [
+            name
+            for name in _collection_modules()
+            if name.split(".")[1] in spaces and not f"{name}.".startswith(_BUILTIN)
+        ]
+        for name in names:
+            if name != "ansible_collections.ansible":  # Ansible reloads this one itself
+                del sys.modules[name]
+                self._early.discard(name)
+                for options in constants.config._plugins.values():
+                    options.pop(name, None)
+        return bool(names)
+
+
+_BUILTIN = "ansible_collections.ansible.builtin."
+
+
+def _collection_modules() -> dict[str, Any]:
+    return {n: m for n, m in list(sys.modules.items()) if n.startswith("ansible_collections.")}
+
+
+def _import(plugins: Any, name: str, collections: tuple[str, ...]) -> None:
+    searched = [*collections, "ansible.legacy"] if collections else None
+    with suppress(Exception):
+        path = plugins.find_plugin(name, collection_list=searched)
+        if path and (is_builtin(path) or released_collection(path)):
+            plugins.get(name, class_only=True, collection_list=searched)

@@ -1,0 +1,2 @@
+items_list: [1]
+table: {a: 1}

@@ -1,0 +1,3 @@
+- shell: "echo 'written: {{ item }}' > {{ scratch }}/vars.yml"
+- include_vars: "{{ scratch }}/vars.yml"
+- debug: {msg: "{{ written }} {{ lookup('template', scratch ~ '/vars.yml') }}"}

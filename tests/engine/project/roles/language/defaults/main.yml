@@ -1,0 +1,3 @@
+greeting: hello
+derived: "{{ greeting }} {{ who | default('nobody') }}"
+ports: [80, 443]

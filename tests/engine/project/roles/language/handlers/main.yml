@@ -1,0 +1,3 @@
+- name: Count the change
+  set_fact: {handled: "{{ handled | default(0) | int + 1 }}"}
+  listen: changes

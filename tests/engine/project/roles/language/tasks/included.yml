@@ -1,0 +1,1 @@
+- set_fact: {collected: "{{ collected | default([]) + [part] }}"}

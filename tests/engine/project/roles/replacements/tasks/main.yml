@@ -1,0 +1,10 @@
+- fail:
+  register: action
+- ping:
+  register: module
+- set_fact:
+    replaced:
+      - "{{ lookup('env', 'NO_SUCH_VARIABLE') }}"
+      - "{{ [role_name] | to_json }}"
+      - "{{ action.msg }}"
+      - "{{ module.ping }}"

@@ -1,0 +1,3 @@
+class FilterModule:
+    def filters(self):
+        return {"same": lambda value: value}

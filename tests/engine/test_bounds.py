@@ -1,0 +1,167 @@
+"""No process and no file outlasts its purpose."""
+
+import os
+import signal
+import subprocess
+import sys
+from concurrent.futures import CancelledError
+from pathlib import Path
+
+import pytest
+
+from rolecall.core.kinds import Key
+from rolecall.engine.files import Archive
+from rolecall.testing import eventually
+
+# One child leaves its session and its parent, and ignores polite signals.
+STUBBORN = """
+    - name: Wait
+      shell: (trap '' TERM HUP; setsid sleep 300 >/dev/null 2>&1 &); touch {{ flag }}; sleep 300
+"""
+
+
+def start_stubborn(engine, **job):
+    engine.role(STUBBORN)
+    flag = engine.project / "started"
+    running = engine.launch(variables={"flag": str(flag)}, **job)
+    eventually(flag.exists, "the task starts")
+    return running
+
+
+def only_the_parent_is_left(engine):
+    eventually(lambda: list(engine.processes()) == [engine.parent()], "the run's processes end")
+    eventually(lambda: not list(engine.temp.glob("*/run-*")), "the run's folder is removed")
+
+
+def test_a_timeout_ends_every_process(engine):
+    engine.role(STUBBORN)
+    for seconds in (1, 4, 16):  # until the machine is quick enough to reach the task
+        outcome = engine.run(variables={"flag": str(engine.project / "started")}, timeout=seconds)
+        if (engine.project / "started").exists():
+            break
+    assert outcome.timed_out
+    assert f'timed out after {seconds}s, in task "Wait"' in outcome.failure
+    only_the_parent_is_left(engine)
+
+
+def test_cancelling_ends_every_process(engine):
+    running = start_stubborn(engine)
+    running.cancel()
+    with pytest.raises(CancelledError):
+        running.result()
+    only_the_parent_is_left(engine)
+
+
+def test_closing_ends_every_process_and_removes_every_file(warm):
+    running = start_stubborn(warm)
+    warm.close()
+    assert running.result(30).failure == "The run was stopped"
+    assert not warm.processes()
+    assert not list(warm.temp.glob("rolecall-*"))
+
+
+@pytest.mark.parametrize("victim", ["supervisor", "ansible-playbook"])
+def test_a_killed_process_fails_its_own_run_alone(warm, victim):
+    running = start_stubborn(warm)
+    pid = warm.parent()
+    for _ in range(1 if victim == "supervisor" else 2):
+        pid = min(child for child, parent in warm.processes().items() if parent == pid)
+    os.kill(pid, signal.SIGKILL)
+    assert "killed" in running.result(60).failure
+    only_the_parent_is_left(warm)
+    warm.role("- debug:")
+    warm.succeed()
+
+
+def test_a_dead_parent_is_replaced_and_its_runs_go_on(warm):
+    go = warm.project / "go"
+    warm.role(f"- debug:\n- shell: until test -e {go}; do sleep 0.05; done")
+    running = warm.launch()
+    eventually(lambda: warm.tasks, "the run starts")
+    os.kill(warm.parent(), signal.SIGKILL)
+    go.touch()
+    warm.succeed()
+    assert running.result(60).succeeded
+
+
+def test_a_task_may_go_on_in_the_background_until_the_engine_closes(warm):
+    go, done = warm.project / "go", warm.project / "done"
+    wait = f"until test -e {go}; do sleep 0.05; done; touch {done}; sleep 300"
+    warm.role(f"- {{shell: '{wait}', async: 300, poll: 0}}")
+    warm.succeed()
+    assert not list(warm.temp.glob("*/run-*/kubeconfig"))
+    go.touch()
+    eventually(done.exists, "the task goes on")
+    warm.close()
+    assert not warm.processes()
+
+
+def test_runs_die_with_the_operator_and_the_next_one_cleans_up(warm):
+    warm.role(STUBBORN)
+    program = """if True:
+        import asyncio, os, pathlib
+        from rolecall.core.kinds import Key, Kind
+        from rolecall.core.target import Target
+        from rolecall.engine import interface, make_engine
+        async def main(here):
+            engine = make_engine("warm", interface.Setup(here, os.environ))
+            await engine.start()
+            key, target = Key(Kind("", "v1", "Pod"), "a", "b"), Target("role", here / "roles/widget")
+            await engine.run(interface.Job("1", key, target, {"flag": f"{here}/started"}, {}), print)
+        asyncio.run(main(pathlib.Path.cwd()))
+    """
+    command = [sys.executable, "-c", program]
+    with subprocess.Popen(command, cwd=warm.project, env=warm.env, process_group=0) as operator:
+        try:
+            eventually((warm.project / "started").exists, "the task starts")
+            warm.start()
+            assert len(list(warm.temp.glob("rolecall-runs-*"))) == 2, "a live one's files stay"
+            warm.close()
+        finally:
+            os.killpg(operator.pid, signal.SIGKILL)
+    eventually(lambda: not warm.processes(), "all its processes end")
+    (abandoned,) = warm.temp.glob("rolecall-runs-*")
+    warm.start()
+    assert not abandoned.exists()
+
+
+def test_kept_files_are_private_masked_rotated_and_forgotten(warm):
+    warm.role("- debug: {msg: '{{ secret }}'}")
+    job = {"kubeconfig": {"token": "t0ken"}, "env": {"PASSWORD": "passw0rd"}, "keep": 2}
+    for _ in range(3):
+        warm.succeed(variables={"secret": "hush"}, mask=lambda s: s.replace("hush", "***"), **job)
+    only_the_parent_is_left(warm)
+    (root,) = warm.temp.glob("rolecall-runs-*")
+    assert root.stat().st_mode & 0o777 == 0o700
+    runs = list(root.glob("kept/Widget.example.com/shop/w/*"))
+    assert len(runs) == 2
+    assert '"msg": "***"' in (runs[0] / "stdout").read_text()
+    everything = "".join(file.read_text() for file in root.rglob("*") if file.is_file())
+    assert not [word for word in ("hush", "t0ken", "passw0rd") if word in everything]
+
+    warm.engine.forget(warm.resource)
+    eventually(lambda: not list(root.glob("kept/*")), "the resource's files are removed")
+
+
+def test_the_oldest_runs_go_when_there_are_too_many_or_they_are_too_large(tmp_path, warm):
+    archive = Archive(tmp_path / "kept", runs=3, size=100)
+
+    def add(name, size):
+        archive.add(Key(warm.resource.kind, "", name), "1", {"stdout": "x" * size}, keep=0)
+        return sorted(path.name for path in tmp_path.glob("kept/*/*/*"))
+
+    assert [add(name, 10) for name in "abcd"][-1] == ["b", "c", "d"]
+    assert add("e", 85) == ["d", "e"]
+
+
+def test_runs_leave_no_descriptor_behind(warm):
+    def descriptors():
+        only_the_parent_is_left(warm)
+        return len(list(Path(f"/proc/{warm.parent()}/fd").iterdir()))
+
+    warm.role("- ping:")
+    warm.succeed()
+    before = descriptors()
+    for running in [warm.launch() for _ in range(10)]:
+        assert running.result(120).succeeded
+    assert descriptors() == before

@@ -1,0 +1,108 @@
+"""Stock behaviour is the specification: the same roles, on both engines, give the same results.
+
+The roles in project/ also assert what they expect, so that both engines cannot be wrong alike.
+"""
+
+import json
+import re
+from pathlib import Path
+
+import pytest
+
+from rolecall.core.unsafe import mark_unsafe
+
+PROJECT = Path(__file__).parent / "project"
+VERSIONS = pytest.mark.parametrize("version", ["2.18", "2.19"])
+
+# Times, identities, and tracebacks, which name the frames of AnsiballZ.
+VOLATILE = {
+    *("start", "end", "delta", "duration", "creationTimestamp", "time", "resourceVersion", "uid"),
+    *("exception", "module_stderr", "frame", "ansible_job_id", "results_file"),
+    *("atime", "ctime", "mtime", "inode", "version"),
+}
+SPEC = {"text": "{{ 6 * 7 }}", "labels": {"{{ key }}": "007"}, "sizes": [1, 2.5, None, True]}
+
+
+def observe(driver, target, namespace="space-0", **job):
+    """All that a run reported, without what differs between any two runs."""
+    scratch = driver.temp / f"scratch-{namespace}"
+    scratch.mkdir()
+    variables = {"spec": mark_unsafe(SPEC), "scratch": str(scratch), "space": namespace}
+    outcome = driver.succeed(target, variables, **job)
+    events = [
+        (event["event"], event["event_data"].get("task"), event["event_data"].get("res"))
+        for event in driver.events()
+        if event["event"].startswith(("runner_", "playbook_")) and "async" not in event["event"]
+    ]
+    tasks = [(task.name, task.action, task.status, task.place) for task in driver.tasks]
+    counts = outcome.ok, outcome.changed, outcome.skipped, outcome.requeue_after, outcome.stats
+    return steady([*events, *tasks, counts], driver, namespace)
+
+
+def steady(data, driver, namespace):
+    text = json.dumps(data).replace(str(driver.temp), "TMP").replace(namespace, "SPACE")
+    text = re.sub(r"TMP/rolecall-runs-[\w/.-]+|HTTPHeaderDict\(.*?\)", "", text)
+    return json.loads(text, object_hook=lambda d: {k: d[k] for k in d.keys() - VOLATILE})
+
+
+def assert_same(warm, stock):
+    for ours, theirs in zip(warm, stock, strict=False):
+        assert json.dumps(ours, indent=1, sort_keys=True) == json.dumps(
+            theirs, indent=1, sort_keys=True
+        )
+    assert len(warm) == len(stock)
+
+
+@VERSIONS
+@pytest.mark.parametrize(
+    ("target", "job"),
+    [
+        ("language", {}),
+        ("isolation", {}),
+        ("modules", {}),
+        ("faults", {}),
+        ("own_plugins", {"verbosity": 3}),
+        ("rehearsal", {"check": True, "verbosity": 1}),
+        ("playbooks/plays.yml", {}),
+    ],
+)
+def test_each_task_has_the_same_result(drivers, version, target, job):
+    stock, warm = (drivers(name, PROJECT, version) for name in ("stock", "warm"))
+    expected = observe(stock, target, **job)
+    assert_same(observe(warm, target, "space-1", **job), expected)
+    if target == "isolation":
+        assert_same(observe(warm, target, "space-2", **job), expected)
+
+
+@VERSIONS
+def test_the_same_objects_are_left_in_the_cluster(drivers, version, api, kubeconfig):
+    seen = {}
+    for name in ("stock", "warm"):
+        driver, namespace = drivers(name, PROJECT, version), api.namespace()
+        results = observe(driver, "cluster", namespace, kubeconfig=kubeconfig)
+        paths = [f"/api/v1/namespaces/{namespace}/{kind}" for kind in ("configmaps", "secrets")]
+        paths.append(f"/apis/{namespace}.example.com/v1/namespaces/{namespace}/gadgets")
+        objects = [item for path in paths for item in api.get(path)["items"]]
+        objects = [item for item in objects if item["metadata"]["name"] != "kube-root-ca.crt"]
+        assert [item["metadata"]["name"] for item in objects] == ["one", "page", "key", "gadget"]
+        seen[name] = results + steady(objects, driver, namespace)
+    assert_same(seen["warm"], seen["stock"])
+
+
+@VERSIONS
+def test_the_comparison_is_of_the_fast_path_on_the_version_named(drivers, version):
+    """Or a warm engine that always fell back would pass all of the above."""
+    places = {}
+    for name in ("stock", "warm"):
+        stats = drivers(name, PROJECT, version).succeed("whereabouts").stats
+        assert stats["ansible"].startswith(version)
+        places[name] = stats["places"]
+    assert places["stock"] == dict.fromkeys(places["warm"], "AnsiballZ")
+    assert places["warm"] == {
+        "plain": "no worker",
+        "environment": "no worker",
+        "own filter": "worker",
+        "read by Python at start": "AnsiballZ",
+        "another interpreter": "AnsiballZ",
+        "become": "AnsiballZ",
+    }

@@ -1,0 +1,95 @@
+"""What a run is given: configuration, inventory, arguments and collections."""
+
+import json
+import os
+import subprocess
+import sys
+
+import pytest
+
+REPORT = "- set_stats: {data: {seen: '{{ %s }}'}}"
+MODULE = "from ansible.module_utils.basic import AnsibleModule\nAnsibleModule({}).exit_json(%s)\n"
+
+
+@pytest.mark.parametrize("name", ["stock", "warm"])
+def test_arguments_and_inventory_need_nothing_on_path(drivers, name):
+    engine = drivers(name, PATH="/usr/bin:/bin", ANSIBLE_INVENTORY="hosts.ini")
+    engine.write("hosts.ini", "localhost ansible_connection=local colour=red")
+    engine.role(REPORT % "[colour, words, ansible_skip_tags]" + "\n- {fail: {}, tags: slow}")
+    engine.start("widget", ansible_args="""'--skip-tags slow -e "words='a b'"'""")
+    assert engine.succeed().stats["seen"] == ["red", "a b", ["slow"]]
+
+
+def test_bad_settings_fail_each_run_with_their_cause(drivers):
+    cases = [
+        ({"ANSIBLE_INVENTORY": "gone"}, "", "ANSIBLE_INVENTORY"),
+        ({}, "-e 'unclosed", "--ansible-args: No closing quotation"),
+        ({"ANSIBLE_CONFIG": "ansible.cfg"}, "", "ansible.cfg"),
+    ]
+    for env, arguments, cause in cases:
+        warm = drivers("warm", **env)
+        warm.write("ansible.cfg", "no section")
+        warm.role("- debug:")
+        warm.start("widget", ansible_args=arguments)
+        assert cause in warm.run().failure
+
+
+def test_a_role_gets_facts_unless_gathering_is_explicit(drivers):
+    warm = drivers("warm", ANSIBLE_GATHERING="implicit")
+    warm.role(REPORT % "ansible_facts.python.executable")
+    assert warm.succeed().stats["seen"] == sys.executable
+
+
+def test_our_collection_makes_way_for_the_real_one_and_keeps_configured_paths(drivers):
+    warm = drivers("warm", ANSIBLE_CONFIG="etc/ansible.cfg")
+    warm.write("etc/ansible.cfg", "[defaults]\ncollections_path = ../vendor")
+    modules = "vendor/ansible_collections/{}/plugins/modules/{}.py"
+    warm.write(modules.format("acme/tools", "hello"), MODULE % "")
+    warm.role("- acme.tools.hello:\n- operator_sdk.util.requeue_after: {time: 5s}")
+    assert warm.succeed().requeue_after == 5
+
+    real = MODULE.replace("{}", "{'time': {}}") % "period='7s'"
+    warm.write(modules.format("operator_sdk/util", "requeue_after"), real)
+    assert warm.succeed().requeue_after == 7
+
+
+def test_a_run_has_its_own_kubeconfig_and_environment(engine):
+    engine.role("""
+        - shell: cat $KUBECONFIG; test $KUBECONFIG = $K8S_AUTH_KUBECONFIG && echo " ${MARK:-none}"
+          register: shell
+        - set_stats: {data: {seen: "{{ shell.stdout }}"}}
+    """)
+    first = engine.succeed(kubeconfig={"token": "one"}, env={"MARK": "1"})
+    second = engine.succeed(kubeconfig={"token": "two"})
+    assert first.stats["seen"] == '{"token": "one"} 1'
+    assert second.stats["seen"] == '{"token": "two"} none'
+
+
+def test_home_need_not_be_writable(drivers):
+    for name in ("stock", "warm"):
+        engine = drivers(name, HOME="/proc/none")
+        engine.role("- {command: 'true', async: 30, poll: 0}\n- tempfile:")
+        engine.succeed()
+
+
+def test_the_operators_process_imports_no_ansible_and_prints_nothing(tmp_path):
+    (tmp_path / "site.yml").write_text(json.dumps([{"hosts": "localhost", "tasks": [{"x": 1}]}]))
+    program = """if True:
+        import asyncio, os, pathlib, sys
+        from rolecall.core.kinds import Key, Kind
+        from rolecall.core.target import Target
+        from rolecall.engine import interface, make_engine
+        async def main(here):
+            engine = make_engine("warm", interface.Setup(here, os.environ))
+            await engine.start()
+            key, target = Key(Kind("", "v1", "Pod"), "a", "b"), Target("playbook", here / "site.yml")
+            assert (await engine.run(interface.Job("1", key, target, {}, {}), print)).failure
+            await engine.close()
+        asyncio.run(main(pathlib.Path.cwd()))
+        assert not [name for name in sys.modules if name.startswith("ansible")]
+    """
+    env = {**os.environ, "TMPDIR": str(tmp_path)}
+    done = subprocess.run(
+        [sys.executable, "-c", program], cwd=tmp_path, env=env, capture_output=True
+    )
+    assert (done.returncode, done.stdout, done.stderr) == (0, b"", b"")
