@@ -11,7 +11,13 @@ from contextlib import suppress
 from pathlib import Path
 
 # Leads the process group. Its input ends when we do, however we end.
-_GUARD = 'trap "" HUP INT TERM; read -r _; [ -z "$1" ] || rm -rf -- "$1"; kill -s KILL 0'
+_GUARD = """
+trap "" HUP INT TERM
+read -r _
+[ "$2" = 0 ] || { kill -s TERM 0; sleep "$2"; }
+[ -z "$1" ] || rm -rf -- "$1"
+kill -s KILL 0
+"""
 
 
 def free_port() -> int:
@@ -34,11 +40,13 @@ class Processes:
     clients shut down.
     """
 
-    def __init__(self, home: Path, *, remove_home: bool = False) -> None:
+    def __init__(self, home: Path, *, remove_home: bool = False, grace: int = 0) -> None:
+        """With `grace`, members get SIGTERM and that many seconds before they are killed."""
         self._home = home
+        self._grace = grace
         self._running: dict[str, subprocess.Popen[bytes]] = {}
         self._guard = subprocess.Popen(
-            ["/bin/sh", "-c", _GUARD, "guard", str(home) if remove_home else ""],
+            ["/bin/sh", "-c", _GUARD, "guard", str(home) if remove_home else "", str(grace)],
             stdin=subprocess.PIPE,
             stdout=subprocess.DEVNULL,
             stderr=subprocess.DEVNULL,
@@ -49,11 +57,17 @@ class Processes:
     def pids(self) -> set[int]:
         return {process.pid for process in (self._guard, *self._running.values())}
 
-    def start(self, name: str, command: Sequence[str | Path], env: Mapping[str, str]) -> None:
+    def start(
+        self,
+        name: str,
+        command: Sequence[str | Path],
+        env: Mapping[str, str],
+        cwd: Path | None = None,
+    ) -> None:
         with (self._home / f"{name}.log").open("ab") as log:
             self._running[name] = subprocess.Popen(
                 command,
-                cwd=self._home,
+                cwd=cwd or self._home,
                 env=env,
                 stdin=subprocess.DEVNULL,
                 stdout=log,
@@ -76,6 +90,11 @@ class Processes:
         return None
 
     def close(self) -> None:
+        if self._grace:
+            with suppress(ProcessLookupError, subprocess.TimeoutExpired):
+                os.killpg(self._guard.pid, signal.SIGTERM)
+                for process in self._running.values():
+                    process.wait(self._grace)
         with suppress(ProcessLookupError):
             os.killpg(self._guard.pid, signal.SIGKILL)
         for name in list(self._running):

@@ -1,0 +1,8 @@
+---
+prerun: false
+driver:
+  name: molecule-rolecall
+platforms:
+  - name: local
+    samples:
+      - config/samples/apps_v1_webapp.yaml

@@ -1,0 +1,94 @@
+"""`rolecall dev`."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+import click
+
+
+def _seconds(_: click.Context, __: click.Parameter, text: str) -> float:
+    from rolecall.core.durations import parse_duration
+
+    try:
+        return parse_duration(text) or float("inf")
+    except ValueError as error:
+        raise click.BadParameter(str(error)) from None
+
+
+timeout_option = click.option(
+    "--timeout",
+    default="2m",
+    show_default=True,
+    metavar="DURATION",
+    callback=_seconds,
+    help="How long to wait for the samples; 0s is for ever.",
+)
+
+
+@click.command()
+@click.option("--once", is_flag=True, help="Report and exit, with 0 only if all samples are Ready.")
+@timeout_option
+@click.option(
+    "--kubeconfig",
+    type=click.Path(exists=True, dir_okay=False, path_type=Path),
+    help="Use this cluster instead of a local one. $KUBECONFIG is never used.",
+)
+@click.option("-v", "--verbose", is_flag=True, help="Print all of Ansible's output.")
+@click.option(
+    "-o", "--output", type=click.Choice(["text", "json"]), default="text", help="With --once."
+)
+def dev(once: bool, timeout: float, kubeconfig: Path | None, verbose: bool, output: str) -> None:
+    """Run this folder's operator on a local control plane, and again on each save.
+
+    It installs config/crd and applies config/samples. No Docker is needed, and no container runs.
+
+    \b
+    Example:
+      rolecall dev
+      rolecall dev --once
+    """
+    if output == "json" and not once:
+        raise click.UsageError("--output json needs --once")
+
+    import asyncio
+    import json
+    import sys
+
+    from rolecall.dev import loop
+    from rolecall.dev.cluster import open_cluster
+    from rolecall.dev.describe_view import print_report
+    from rolecall.dev.lines import Lines
+    from rolecall.dev.live import LiveView
+    from rolecall.dev.logs import show_warnings
+    from rolecall.dev.project import Project
+    from rolecall.dev.screen import console_for, count, text
+
+    project = Project.read()
+    console = console_for(sys.stderr if output == "json" else sys.stdout)
+    view = LiveView(console) if console.is_interactive and not verbose else Lines(console, verbose)
+    show_warnings(view.warn)
+    if not kubeconfig:
+        view.say("Starting etcd, kube-apiserver and kube-controller-manager on loopback.")
+    try:
+        with open_cluster(kubeconfig) as cluster:
+            if not once:
+                return asyncio.run(loop.forever(cluster, project, view))
+            verdict = asyncio.run(loop.once(cluster, project, view, timeout))
+    except (KeyboardInterrupt, asyncio.CancelledError):
+        view.say("Stopped.")
+        sys.exit(130 if once else 0)
+
+    if output == "json":
+        click.echo(
+            json.dumps({"ready": not verdict.failure, "resources": verdict.reports}, indent=2)
+        )
+    else:
+        for report in verdict.reports:
+            console.print()
+            print_report(console, report)
+        console.print()
+    if verdict.failure:
+        raise click.ClickException(text(verdict.failure).plain)
+    console.print(text(f"{count(len(verdict.reports), 'sample')} Ready.", "green"))
+    return None

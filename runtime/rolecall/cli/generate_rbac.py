@@ -1,0 +1,48 @@
+"""`rolecall generate rbac`."""
+
+from __future__ import annotations
+
+from functools import partial
+
+import click
+
+from rolecall.cli.dev import timeout_option
+
+
+@click.command()
+@click.option("--check", is_flag=True, help="Write nothing, and fail if the file is stale.")
+@timeout_option
+def rbac(check: bool, timeout: float) -> None:
+    """Write config/rbac/role.yaml from the calls that the samples really make.
+
+    They are created, healed, edited and deleted on a local control plane. Tasks that do not run
+    for them are not covered.
+
+    \b
+    Example:
+      rolecall generate rbac
+    """
+    import asyncio
+    import difflib
+
+    from rolecall.authoring.output import differing, write
+    from rolecall.dev.cluster import open_cluster
+    from rolecall.dev.logs import show_warnings
+    from rolecall.dev.project import Project
+    from rolecall.dev.rbac import FILE, check_replaceable, role_file
+
+    say = partial(click.echo, err=True)
+    project = Project.read()
+    check_replaceable()
+    show_warnings(lambda message: say(f"warning: {message}"))
+    with open_cluster(None) as cluster:
+        text = asyncio.run(role_file(cluster, project, timeout, say))
+    if not check:
+        click.echo("\n".join(write({FILE: text})) or "up to date")
+    elif differing({FILE: text}):
+        old = FILE.read_text(errors="replace").splitlines() if FILE.exists() else []
+        diff = list(difflib.unified_diff(old, text.splitlines(), lineterm=""))[2:]
+        stale = f"{FILE} is out of date; run this again without --check:"
+        raise click.ClickException("\n".join((stale, *diff)))
+    else:
+        click.echo("up to date")

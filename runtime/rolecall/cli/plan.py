@@ -1,0 +1,45 @@
+"""`rolecall plan`."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+import click
+
+
+@click.command()
+@click.argument("file", type=click.Path(exists=True, path_type=Path))
+@click.option("-n", "--namespace", help="Where the file names none. Default: the context's.")
+@click.option(
+    "--kubeconfig",
+    type=click.Path(exists=True, dir_okay=False, path_type=Path),
+    help="Default: $KUBECONFIG, or ~/.kube/config.",
+)
+@click.option("-o", "--output", type=click.Choice(["text", "json"]), default="text")
+def plan(file: Path, namespace: str | None, kubeconfig: Path | None, output: str) -> None:
+    """Show what applying FILE would make this folder's roles change.
+
+    The role runs in check mode, each write is a server-side dry run, and exec is refused, so the
+    cluster stays as it is. The values of Secrets are masked.
+
+    \b
+    Example:
+      rolecall plan config/samples/apps_v1_webapp.yaml
+    """
+    import asyncio
+    import json
+
+    from rolecall.dev.logs import show_warnings
+    from rolecall.dev.plan import plans
+    from rolecall.dev.plan_view import print_plan
+    from rolecall.dev.screen import console_for
+
+    show_warnings(lambda message: click.echo(f"warning: {message}", err=True))
+    found = asyncio.run(plans(file, namespace, kubeconfig))
+    if output == "json":
+        click.echo(json.dumps({"plans": found}, indent=2))
+    else:
+        for each in found:
+            print_plan(console_for(), each)
+    if any(each["failure"] for each in found):
+        raise click.exceptions.Exit(1)

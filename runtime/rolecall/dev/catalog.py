@@ -1,0 +1,64 @@
+"""Every kind that a cluster serves, and the names that people call them by."""
+
+from __future__ import annotations
+
+import asyncio
+import difflib
+from dataclasses import dataclass
+
+from rolecall.core.errors import UserError
+from rolecall.core.kinds import Json, Kind
+from rolecall.kube.client import Client
+from rolecall.kube.errors import ApiError
+
+
+@dataclass(frozen=True)
+class Served:
+    kind: Kind
+    namespaced: bool
+    names: frozenset[str]
+    """In lower case, as kubectl takes them."""
+
+
+async def served_kinds(client: Client) -> list[Served]:
+    """Those that can be listed, each in its preferred version. A broken group is left out."""
+    versions = ["v1"]
+    for group in (await client.call("GET", "/apis")).get("groups", ()):
+        ranked = (group["preferredVersion"], *group["versions"])
+        versions += dict.fromkeys(version["groupVersion"] for version in ranked)
+    found: dict[str, Served] = {}
+    for listing in await asyncio.gather(*(_served_at(client, version) for version in versions)):
+        for served in listing:
+            found.setdefault(served.kind.group_kind, served)
+    return list(found.values())
+
+
+def named(kinds: list[Served], name: str) -> Served:
+    matches = [served for served in kinds if name.lower() in served.names]
+    if not matches:
+        known = {each for served in kinds for each in served.names if "." not in each}
+        nearest = difflib.get_close_matches(name.lower()[:100], known, n=1)
+        hint = f"; did you mean {nearest[0]}?" if nearest else ""
+        raise UserError(f"the cluster has no kind called {name!r}{hint}")
+    if len(matches) > 1 and matches[0].kind.group:
+        options = " or ".join(served.kind.group_kind for served in matches)
+        raise UserError(f"{name!r} could be {options}; give one of those")
+    return matches[0]
+
+
+async def _served_at(client: Client, version: str) -> list[Served]:
+    try:
+        listing = await client.call("GET", f"/apis/{version}" if "/" in version else "/api/v1")
+    except ApiError:
+        return []
+    return [
+        _served(Kind.of({"apiVersion": version, "kind": entry["kind"]}), entry)
+        for entry in listing.get("resources") or ()
+        if "/" not in entry["name"] and {"list", "watch"} <= set(entry.get("verbs") or ())
+    ]
+
+
+def _served(kind: Kind, entry: Json) -> Served:
+    short = {kind.kind.lower(), entry["name"], *(entry.get("shortNames") or ())}
+    long = {f"{name}.{kind.group}" for name in short if kind.group}
+    return Served(kind, entry["namespaced"], frozenset(short | long))

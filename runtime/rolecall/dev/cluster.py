@@ -1,0 +1,45 @@
+"""The cluster to work against: a local one of our own, or the one that the user named."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from kubernetes import config
+
+from rolecall.config.settings import Settings
+from rolecall.kube.credentials import Credentials
+from rolecall.testing import ControlPlane
+
+
+@dataclass(frozen=True)
+class Cluster:
+    kubeconfig: Path
+    namespace: str
+    """For objects that name none."""
+    plane: ControlPlane | None = None
+    """None for a cluster that is not ours."""
+    confined: bool = False
+    """Whether samples and the operator are kept to `namespace`, whatever they say."""
+
+
+@contextmanager
+def open_cluster(kubeconfig: Path | None, kubelet: bool = True) -> Iterator[Cluster]:
+    """Without a kubeconfig it is a new local one, whatever $KUBECONFIG says."""
+    watched = next(iter(Settings().namespaces), "")
+    if kubeconfig:
+        Credentials.load(kubeconfig)
+        yield Cluster(kubeconfig.absolute(), watched or usual_namespace(kubeconfig))
+    else:
+        with ControlPlane(kubelet=kubelet) as plane:
+            yield Cluster(plane.kubeconfig, watched or "default", plane)
+
+
+def usual_namespace(kubeconfig: Path | None) -> str:
+    """The one that kubectl would use."""
+    with suppress(config.ConfigException, OSError):
+        _, current = config.list_kube_config_contexts(str(kubeconfig) if kubeconfig else None)
+        return str(current["context"].get("namespace") or "default")
+    return Settings().own_namespace or "default"

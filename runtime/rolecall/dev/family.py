@@ -1,0 +1,107 @@
+"""Finding a resource's children, and theirs, from the API alone."""
+
+from __future__ import annotations
+
+import asyncio
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from typing import Self
+
+from rolecall.core.kinds import Json, Key, Kind
+from rolecall.core.lineage import parents
+from rolecall.dev.catalog import Served, served_kinds
+from rolecall.kube.client import Client, metadata_only
+from rolecall.kube.errors import ApiError
+
+# Too many to list in a whole cluster, so they are looked for only beside other members.
+_NUMEROUS = frozenset(
+    {"Pod", "ReplicaSet.apps", "ControllerRevision.apps", "EndpointSlice.discovery.k8s.io"}
+)
+_NEVER_CHILDREN = frozenset({"Event", "Event.events.k8s.io"})
+_AT_ONCE = 8
+
+
+@dataclass(frozen=True)
+class Member:
+    thing: Json
+    """Only its kind and metadata, so that no Secret's value is ever fetched."""
+    children: tuple[Member, ...]
+
+    @property
+    def key(self) -> Key:
+        return Key.of(self.thing)
+
+    def descendants(self) -> Iterator[Member]:
+        for child in self.children:
+            yield child
+            yield from child.descendants()
+
+
+class Census:
+    """The objects that have a parent, at one moment."""
+
+    def __init__(self, client: Client) -> None:
+        self.unreadable: set[str] = set()
+        """Kinds that could not be listed, so children may be missing."""
+        self._client = client
+        self._turns = asyncio.Semaphore(_AT_ONCE)
+        self._by_parent: dict[object, list[Json]] = {}
+
+    async def take(self, resources: list[Json]) -> Self:
+        """Enough of the cluster to know the families of these resources."""
+        served = await served_kinds(self._client)
+        kinds = [each for each in served if each.kind.group_kind not in _NEVER_CHILDREN]
+        numerous = [each for each in kinds if each.kind.group_kind in _NUMEROUS]
+        homes = self._homes(resources)
+        await asyncio.gather(
+            *(self._everywhere(each, homes) for each in kinds if each not in numerous)
+        )
+        members = (m.thing for each in resources for m in self.family(each).descendants())
+        homes |= self._homes(members)
+        await asyncio.gather(*(self._within(each.kind, homes) for each in numerous))
+        return self
+
+    def family(self, thing: Json, ancestors: frozenset[str] = frozenset()) -> Member:
+        key, uid = Key.of(thing), thing["metadata"].get("uid", "")
+        by_name = (key.kind.group_kind, key.namespace, key.name)
+        line = ancestors | {uid}  # owner references can form a circle
+        children = {
+            Key.of(child): child
+            for parent in (uid, by_name)
+            for child in self._by_parent.get(parent, ())
+            if child["metadata"].get("uid") not in line
+        }
+        ordered = sorted(children, key=lambda child: (child.kind.kind, child))
+        return Member(thing, tuple(self.family(children[child], line) for child in ordered))
+
+    @staticmethod
+    def _homes(things: Iterable[Json]) -> set[str]:
+        return {Key.of(thing).namespace for thing in things} - {""}
+
+    async def _everywhere(self, served: Served, homes: set[str]) -> None:
+        if await self._list(served.kind, ""):
+            return
+        if served.namespaced and homes:
+            await self._within(served.kind, homes)
+        else:
+            self.unreadable.add(served.kind.group_kind)
+
+    async def _within(self, kind: Kind, homes: set[str]) -> None:
+        for namespace in homes:
+            if not await self._list(kind, namespace):
+                self.unreadable.add(kind.group_kind)
+
+    async def _list(self, kind: Kind, namespace: str) -> bool:
+        typed = {"apiVersion": kind.api_version, "kind": kind.kind}
+        accept = metadata_only("PartialObjectMetadataList")
+        try:
+            async with self._turns:
+                path = (await self._client.discovery.resource(kind)).path(namespace)
+                async for page in self._client.pages(path, "", accept):
+                    for item in page["items"]:
+                        for parent in parents(item):
+                            siblings = self._by_parent.setdefault(parent.uid or parent[:3], [])
+                            siblings.append(typed | {"metadata": item["metadata"]})
+        except ApiError as error:
+            return error.status == 404
+        return True

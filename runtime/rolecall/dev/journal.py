@@ -1,0 +1,89 @@
+"""What the operator has done so far, as its observer hears it."""
+
+from __future__ import annotations
+
+import time
+from dataclasses import dataclass, field
+
+from rolecall.core.causes import Cause
+from rolecall.core.kinds import Key, Kind
+from rolecall.core.outcome import Outcome, TaskResult
+from rolecall.core.run import Call, Observer, Run
+
+
+@dataclass
+class Entry:
+    """One run."""
+
+    run: Run
+    began: float = field(default_factory=time.monotonic)
+    tasks: list[TaskResult] = field(default_factory=list)
+    outcome: Outcome | None = None
+    ended: float | None = None
+    failures: int = 0
+    """How many of the resource's runs have failed in a row, up to this one."""
+
+    @property
+    def seconds(self) -> float:
+        return (self.ended or time.monotonic()) - self.began
+
+    @property
+    def cause(self) -> str:
+        behind = self.run.reason.behind
+        detail = self.run.schedule or (f"{behind.kind.kind}/{behind.name}" if behind else "")
+        return f"{self.run.cause} {detail}".strip()
+
+
+class Listener:
+    """Hears of each entry as it grows."""
+
+    def run_started(self, entry: Entry) -> None:
+        pass
+
+    def task_ended(self, entry: Entry, task: TaskResult) -> None:
+        pass
+
+    def run_ended(self, entry: Entry) -> None:
+        pass
+
+
+class Journal(Observer):
+    def __init__(self, listener: Listener | None = None) -> None:
+        self.listener = listener or Listener()
+        self.finished: dict[Key, Entry] = {}
+        """Each resource's last finished reconcile. Reviews and scheduled runs are not those."""
+        self.scheduled: set[tuple[Key, str]] = set()
+        """The resources' schedules that have run."""
+        self.calls: set[Call] = set()
+        self.child_kinds: dict[Kind, set[Kind]] = {}
+        """By the owner's kind."""
+        self.running: dict[str, Entry] = {}
+        self.changes: dict[tuple[Key, str], float] = {}
+        """For a resource and a task, when the last run began in which it changed something."""
+
+    def is_running(self, key: Key) -> bool:
+        return any(entry.run.key == key for entry in self.running.values())
+
+    def run_started(self, run: Run) -> None:
+        entry = self.running[run.ident] = Entry(run)
+        self.listener.run_started(entry)
+
+    def task_ended(self, run: Run, result: TaskResult) -> None:
+        if entry := self.running.get(run.ident):
+            entry.tasks.append(result)
+            self.listener.task_ended(entry, result)
+
+    def run_ended(self, run: Run, outcome: Outcome) -> None:
+        entry = self.running.pop(run.ident, None) or Entry(run)
+        entry.outcome, entry.ended = outcome, time.monotonic()
+        self.calls |= run.calls
+        self.child_kinds.setdefault(run.key.kind, set()).update(run.child_kinds)
+        if run.schedule:
+            self.scheduled.add((run.key, run.schedule))
+        elif run.cause != Cause.ADMISSION:
+            before = self.finished.get(run.key)
+            entry.failures = 0 if outcome.succeeded else 1 + (before.failures if before else 0)
+            self.finished[run.key] = entry
+            for task in (task for task in entry.tasks if task.status == "changed"):
+                self.changes[run.key, f"{run.mask(task.name)} ({task.place})"] = entry.began
+        self.listener.run_ended(entry)

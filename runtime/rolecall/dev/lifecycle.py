@@ -1,0 +1,195 @@
+"""What happens to a resource in its life, done on purpose to the samples."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Collection, Iterator
+from contextlib import suppress
+from typing import Any
+
+from rolecall.controller.related import is_tracked
+from rolecall.core.kinds import Json, Key, dig
+from rolecall.core.lineage import MADE_BY_SCHEDULE, is_kept, parents
+from rolecall.dev.family import Census, Member
+from rolecall.dev.health import health_of
+from rolecall.dev.readiness import Obstacles, reconciled, until_clear, until_ready
+from rolecall.dev.rules import PRECIOUS
+from rolecall.dev.session import Session
+from rolecall.kube.client import MERGE_PATCH, metadata_only
+from rolecall.kube.errors import ApiError
+
+# Deleting these loses data, or they are made once and for one purpose.
+_NOT_HEALED = (*PRECIOUS, "Pod", "Job.batch")
+_LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
+_MOST_EDITS = 8
+
+
+async def run_again(session: Session, seconds: float) -> list[str]:
+    """The tasks that changed something although nothing had changed."""
+    await until_ready(session, seconds)
+    began = time.monotonic()
+    session.journal.changes.clear()
+    session.rerun()
+    await until_ready(session, seconds, since=began)
+    return [
+        f"{key}: {task}"
+        for (key, task), run_began in session.journal.changes.items()
+        if run_began > began and key in session.samples
+    ]
+
+
+async def heal(session: Session, seconds: float, kinds: Collection[str] | None = None) -> list[Key]:
+    """Delete children, and wait for new ones. Returns those that came back."""
+    lost = [
+        child
+        for family in await _families(session)
+        for child in family.children
+        if _heals(session, family.key, child, kinds)
+    ]
+    began = time.monotonic()
+    for child in lost:
+        await _delete(session, child.key)
+
+    async def look() -> Obstacles:
+        missing = {}
+        for child in lost:
+            if await _uid(session, child.key) in (None, child.thing["metadata"]["uid"]):
+                missing[child.key] = "was deleted and is not back" + _failures(session, began)
+        return missing
+
+    await until_clear(session, look, "healed", seconds)
+    await until_ready(session, seconds)
+    return [child.key for child in lost]
+
+
+async def edit(session: Session, seconds: float) -> None:
+    """Have roles update their children. What the edits lead to need not be Ready."""
+    # An apply on the client's side sends nothing while this annotation matches.
+    for family in await _families(session):
+        for child in family.children:
+            if dig(child.thing, "metadata", "annotations", _LAST_APPLIED):
+                with suppress(ApiError):
+                    forget = {"metadata": {"annotations": {_LAST_APPLIED: None}}}
+                    await session.client.patch(child.key, forget)
+    things, began = await reconciled(session), time.monotonic()
+    session.rerun()
+    await _until_run(session, seconds, list(things), began)
+    for key, thing in things.items():
+        for _, spec in zip(range(_MOST_EDITS), _variants(thing.get("spec")), strict=False):
+            with suppress(ApiError):  # the schema or a webhook may refuse it
+                began = time.monotonic()
+                edited = await session.client.patch(key, {"spec": spec})
+                if edited["spec"] == spec:  # and a webhook may undo it
+                    await _until_run(session, seconds, [key], began)
+
+
+async def run_schedules(session: Session, seconds: float) -> None:
+    """Make each schedule look missed, so that the operator catches up on it when it starts."""
+    due = {
+        (key, name)
+        for key, thing in (await reconciled(session)).items()
+        for name, entry in (dig(thing, "status", "schedules") or {}).items()
+        if dig(entry, "nextScheduleTime")
+    }
+    if not due:
+        return
+    await session.stop()
+    for key, name in due:
+        missed = {"status": {"schedules": {name: {"nextScheduleTime": "2000-01-01T00:00:00Z"}}}}
+        has_status = (await session.client.discovery.resource(key.kind)).has_status
+        path = await session.client.path(key, "status" if has_status else "")
+        await session.client.call("PATCH", path, missed, media=MERGE_PATCH)
+    await session.start()
+
+    async def look() -> Obstacles:
+        return {key: f"{name} has not run" for key, name in due - session.journal.scheduled}
+
+    await until_clear(session, look, "run on schedule", seconds)
+
+
+async def delete(session: Session, seconds: float) -> list[Key]:
+    """Delete the samples, and wait until they and all that they own are gone."""
+    families = await _families(session)
+    doomed = {member.key: member for family in families for member in _goes_with(family)}
+    began = time.monotonic()
+    for family in families:
+        await _delete(session, family.key)
+
+    async def look() -> Obstacles:
+        left = {}
+        for key, member in doomed.items():
+            thing = await session.client.get(key, metadata_only())
+            if thing and thing["metadata"]["uid"] == member.thing["metadata"]["uid"]:
+                why = health_of(member.thing | {"metadata": thing["metadata"]}).detail
+                leaving = "deletionTimestamp" in thing["metadata"]
+                if leaving or parents(thing):  # a finalizer may have set it free
+                    left[key] = (why if leaving else "is still there") + _failures(session, began)
+        return left
+
+    await until_clear(session, look, "gone", seconds)
+    # Only now the rest, which a finalizer may have needed.
+    for key in reversed(session.samples):
+        await _delete(session, key)
+    session.samples = {}
+    return list(doomed)
+
+
+async def _families(session: Session) -> list[Member]:
+    things = list((await reconciled(session)).values())
+    census = await Census(session.client).take(things)
+    return [census.family(thing) for thing in things]
+
+
+def _heals(session: Session, owner: Key, child: Member, kinds: Collection[str] | None) -> bool:
+    kind = child.key.kind
+    if kinds is not None:
+        return kind.kind in kinds
+    watch = next(watch for watch in session.watches if watch.gvk == owner.kind)
+    in_scope = child.key.namespace or not owner.namespace or watch.watch_cluster_scoped_resources
+    watched = watch.watch_dependent_resources and bool(in_scope) and is_tracked(watch, kind)
+    scheduled = dig(child.thing, "metadata", "annotations", MADE_BY_SCHEDULE)
+    return watched and kind.group_kind not in _NOT_HEALED and not scheduled
+
+
+def _goes_with(member: Member) -> Iterator[Member]:
+    """Those that the garbage collector takes: each has this one as its only owner."""
+    yield member
+    for child in member.children:
+        owners = [parent.uid for parent in parents(child.thing)]
+        if owners == [member.thing["metadata"]["uid"]] and not is_kept(child.thing):
+            yield from _goes_with(child)
+
+
+def _variants(spec: Any) -> Iterator[Json]:
+    """The spec with one of its top-level numbers raised, or one of its switches flipped."""
+    for name, value in spec.items() if isinstance(spec, dict) else ():
+        if isinstance(value, int):
+            yield spec | {name: not value if isinstance(value, bool) else value + 1}
+
+
+async def _until_run(session: Session, seconds: float, keys: list[Key], since: float) -> None:
+    async def look() -> Obstacles:
+        runs = {key: session.journal.finished.get(key) for key in keys}
+        return {
+            k: "its role has not run" for k, run in runs.items() if not run or run.began < since
+        }
+
+    await until_clear(session, look, "reconciled", seconds)
+
+
+def _failures(session: Session, since: float) -> str:
+    recent = (entry for entry in session.journal.finished.values() if entry.began > since)
+    return "".join(f"\n{e.outcome.failure}" for e in recent if e.outcome and e.outcome.failure)
+
+
+async def _uid(session: Session, key: Key) -> str | None:
+    uid: str | None = dig(await session.client.get(key, metadata_only()), "metadata", "uid")
+    return uid
+
+
+async def _delete(session: Session, key: Key) -> None:
+    try:
+        await session.client.delete(key)
+    except ApiError as error:
+        if error.status != 404:
+            raise

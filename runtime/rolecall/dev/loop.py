@@ -1,0 +1,150 @@
+"""`rolecall dev`: reconcile the samples once, or again after each edit."""
+
+from __future__ import annotations
+
+import asyncio
+import shlex
+import signal
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from rolecall.authoring.crds.files import crd_files
+from rolecall.authoring.output import differing
+from rolecall.authoring.project import Project as Sources
+from rolecall.config.watches import Watch
+from rolecall.core.errors import UserError
+from rolecall.core.kinds import Json
+from rolecall.dev.board import Board
+from rolecall.dev.changes import Changes
+from rolecall.dev.cluster import Cluster
+from rolecall.dev.describe import reports
+from rolecall.dev.journal import Journal
+from rolecall.dev.lines import Lines
+from rolecall.dev.project import Project
+from rolecall.dev.readiness import NotInTime, reconciled, until_ready
+from rolecall.dev.session import Session, open_session, settings_for
+from rolecall.kube.errors import ApiError
+
+_TRIES = 4  # about seven seconds of backoff, for a role that waits for another sample
+
+
+@dataclass(frozen=True)
+class Verdict:
+    reports: list[Json]
+    failure: str
+
+
+async def once(cluster: Cluster, project: Project, view: Lines, seconds: float) -> Verdict:
+    _stop_on_signals()
+    _introduce(cluster, project, view)
+    with view:
+        async with open_session(cluster, settings_for(cluster), project, Journal(view)) as session:
+            board, obstacles, failure = Board(session, view), {}, ""
+            board.follow(project.watches)
+            try:
+                await session.apply(project.samples)
+                if not await reconciled(session):
+                    raise UserError("config/samples holds nothing that watches.yaml acts on")
+                await until_ready(session, seconds, tries=_TRIES)
+            except NotInTime as error:
+                obstacles, failure = error.obstacles, str(error)
+            finally:
+                board.follow(())
+            things = await reconciled(session)
+            found = await reports(session.client, list(things.values()))
+    for key, report in zip(things, found, strict=True):
+        if key in obstacles:
+            report |= {"healthy": False, "detail": obstacles[key]}
+    return Verdict(found, failure)
+
+
+async def forever(cluster: Cluster, project: Project, view: Lines) -> None:
+    _stop_on_signals()
+    _introduce(cluster, project, view)
+    view.say(f"For kubectl: export KUBECONFIG={shlex.quote(str(cluster.kubeconfig))}")
+    with view, Changes(Path.cwd()) as changes:
+        changes.follow(_targets(project.watches))
+        async with open_session(cluster, settings_for(cluster), project, Journal(view)) as session:
+            board = Board(session, view)
+            board.follow(project.watches)
+            try:
+                await _reload(session, view, set())
+                view.say("Save a role, a sample or watches.yaml to run again. Ctrl-C stops.")
+                while True:
+                    board.follow(session.watches)
+                    await _reload(session, view, await _next_save(session, changes))
+                    changes.follow(_targets(session.watches))
+            finally:
+                board.follow(())
+
+
+async def _next_save(session: Session, changes: Changes) -> set[Path]:
+    while True:
+        session.check()
+        with suppress(TimeoutError):
+            async with asyncio.timeout(1):
+                await changes.wait()
+            return await changes.take()
+
+
+async def _reload(session: Session, view: Lines, saved: set[Path]) -> None:
+    """Roles are read by each run, so they run again even while another file is broken."""
+    if saved:
+        names = sorted(map(str, saved))
+        view.say(f"saved {', '.join(names[:3])}{' and more' if names[3:] else ''}", "cyan")
+    restarted = False
+    try:
+        project = Project.read()
+        if session.settings.watches_file in saved:
+            for warning in project.warnings:
+                view.warn(str(warning))
+        restarted = await session.configure(project)
+        await session.apply(project.samples)
+    except (UserError, ApiError) as error:
+        view.problem(str(error))
+    else:
+        view.problem("")
+    configuration = ("config", session.settings.watches_file.name)
+    if not restarted and any(path.parts[0] not in configuration for path in saved):
+        session.rerun()
+    if any(path.parent.name == "meta" for path in saved):
+        _mention_stale_crds(view)
+
+
+def _introduce(cluster: Cluster, project: Project, view: Lines) -> None:
+    if cluster.plane:
+        view.say("No containers run here: a stand-in for the kubelet marks pods Running and Ready.")
+    elif any(watch.admission for watch in project.watches):
+        view.warn("admission is off, because the cluster cannot reach this machine's loopback")
+    for warning in project.warnings:
+        view.warn(str(warning))
+    _mention_stale_crds(view)
+
+
+def _mention_stale_crds(view: Lines) -> None:
+    with suppress(UserError):  # `rolecall validate` has more to say of those
+        for path in differing(crd_files(Sources.at(Path())).files):
+            if path.exists() and "bases" in path.parts:
+                view.warn(f"{path} is behind the role's meta/; run `rolecall generate crds`")
+
+
+def _targets(watches: Sequence[Watch]) -> list[Path]:
+    return [target.path for watch in watches for target in watch.targets()]
+
+
+def _stop_on_signals() -> None:
+    """The first signal cancels the command, which then cleans up. A second one ends it at once."""
+    loop, main = asyncio.get_running_loop(), asyncio.current_task()
+    numbers = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+
+    def stop() -> None:
+        for number in numbers:
+            loop.remove_signal_handler(number)
+            signal.signal(number, signal.SIG_DFL)
+        if main:
+            main.cancel()
+
+    for number in numbers:
+        loop.add_signal_handler(number, stop)

@@ -1,0 +1,8 @@
+---
+- name: Heal
+  hosts: all
+  gather_facts: false
+  tasks:
+    - name: Delete the children, and wait until they are back
+      rolecall_step:
+        name: heal

@@ -1,0 +1,101 @@
+"""A scenario's settings, and the surroundings that they ask for."""
+
+from __future__ import annotations
+
+import os
+import secrets
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, closing, contextmanager
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import yaml
+
+from rolecall.config.yaml_file import read_yaml
+from rolecall.core.errors import UserError
+from rolecall.dev.cluster import Cluster, open_cluster
+from rolecall.dev.manifests import read_manifests
+from rolecall.testing import ControlPlane
+from rolecall.testing.processes import Processes
+
+_RBAC = "/apis/rbac.authorization.k8s.io/v1"
+_STAND_IN_GRACE = 10
+
+
+@dataclass(frozen=True)
+class Scenario:
+    """The keys of its platform, which molecule has checked against schema.json."""
+
+    home: Path
+    samples: Sequence[str] | None = None
+    timeout: float = 120
+    heal: Sequence[str] | None = None
+    rbac: Sequence[str] = ()
+    kubelet: bool | Sequence[str] = True
+
+    @classmethod
+    def current(cls) -> Scenario:
+        platform = read_yaml(Path(os.environ["MOLECULE_FILE"]))[0].data["platforms"][0]
+        keys = {key: value for key, value in platform.items() if key not in ("name", "groups")}
+        return cls(Path(os.environ["MOLECULE_EPHEMERAL_DIRECTORY"]), **keys)
+
+
+@contextmanager
+def surroundings(scenario: Scenario) -> Iterator[tuple[Cluster, Processes]]:
+    """The cluster, which the scenario's kubeconfig reaches, and the scenario's own stand-in."""
+    given = os.environ.get("ROLECALL_KUBECONFIG")
+    kubeconfig = Path(given).expanduser() if given else None
+    with ExitStack() as stack:
+        cluster = stack.enter_context(open_cluster(kubeconfig, kubelet=scenario.kubelet is True))
+        if not cluster.plane:
+            cluster = replace(cluster, namespace=f"molecule-{secrets.token_hex(4)}", confined=True)
+        shared = scenario.home / "kubeconfig"
+        stack.callback(shared.unlink, missing_ok=True)
+        _share(cluster, shared)
+        helpers = stack.enter_context(closing(Processes(scenario.home, grace=_STAND_IN_GRACE)))
+        if cluster.plane and not isinstance(scenario.kubelet, bool):
+            path = os.pathsep.join((str(Path(sys.executable).parent), os.environ.get("PATH", "")))
+            (scenario.home / "kubelet.log").unlink(missing_ok=True)
+            try:
+                helpers.start("kubelet", scenario.kubelet, {**os.environ, "PATH": path}, Path.cwd())
+            except OSError as error:
+                raise UserError(f"kubelet: {scenario.kubelet[0]}: {error.strerror}") from None
+        yield cluster, helpers
+
+
+def _share(cluster: Cluster, copy: Path) -> None:
+    """A copy whose files are found from anywhere, and whose namespace is the scenario's."""
+    copy.unlink(missing_ok=True)
+    copy.touch(0o600)
+    if cluster.plane:
+        copy.write_text(cluster.kubeconfig.read_text())
+        return
+    config = read_yaml(cluster.kubeconfig)[0].data
+    for entry in (*config["clusters"], *(config.get("users") or ())):
+        section = entry.get("cluster") or entry.get("user") or {}
+        for key in {"certificate-authority", "client-certificate", "client-key", "tokenFile"}:
+            if section.get(key):
+                section[key] = str(cluster.kubeconfig.parent / section[key])
+    for entry in config["contexts"]:
+        entry["context"]["namespace"] = cluster.namespace
+    copy.write_text(yaml.safe_dump(config))
+
+
+def account_with(plane: ControlPlane, files: Sequence[str]) -> Path:
+    """The kubeconfig of a service account that has the ClusterRoles in these files."""
+    accounts = "/api/v1/namespaces/default/serviceaccounts"
+    plane.call("POST", accounts, {"metadata": {"name": "operator"}})
+    subject = {"kind": "ServiceAccount", "namespace": "default", "name": "operator"}
+    for role in (each for file in files for each in read_manifests(Path(file))):
+        if role.kind.kind != "ClusterRole":
+            continue
+        name = role.data["metadata"]["name"]
+        binding = {"roleRef": {"kind": "ClusterRole", "name": name}, "subjects": [subject]}
+        try:
+            plane.call("POST", f"{_RBAC}/clusterroles", role.data)
+        except AssertionError as error:
+            raise role.problem(str(error)) from None
+        plane.call("POST", f"{_RBAC}/clusterrolebindings", {"metadata": {"name": name}, **binding})
+    grant = plane.call("POST", f"{accounts}/operator/token", {"spec": {"expirationSeconds": 2**23}})
+    return plane.write_kubeconfig("operator", {"token": grant["status"]["token"]})

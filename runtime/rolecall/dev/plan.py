@@ -1,0 +1,130 @@
+"""What a resource's run would change, as data."""
+
+from __future__ import annotations
+
+import difflib
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+from rolecall.app.preview import Preview, preview
+from rolecall.authoring.output import dump
+from rolecall.config.settings import Settings
+from rolecall.core.documents import without
+from rolecall.core.errors import UserError
+from rolecall.core.kinds import Json, Key
+from rolecall.core.masking import MASK, Secrets
+from rolecall.core.outcome import TaskResult
+from rolecall.dev.cluster import usual_namespace
+from rolecall.dev.manifests import read_manifests
+from rolecall.dev.project import read_watches
+from rolecall.kube.client import Client
+from rolecall.kube.credentials import Credentials
+from rolecall.kube.errors import ApiError
+
+_BOOKKEEPING = ("managedFields", "resourceVersion", "generation", "uid", "creationTimestamp")
+_LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"  # repeats a Secret's values
+# These report a change in check mode without sending the request that would show it.
+_SILENT = ("k8s_cp", "k8s_drain", "k8s_exec", "k8s_rollback", "k8s_scale", "k8s_taint")
+
+
+async def plans(file: Path, namespace: str | None, kubeconfig: Path | None) -> list[Json]:
+    """One for each object in the file that is of a watched kind."""
+    watches = read_watches().watches
+    kinds = {watch.gvk for watch in watches}
+    manifests = [each for each in read_manifests(file) if each.kind in kinds]
+    if not manifests:
+        names = ", ".join(f"{kind.kind} in {kind.api_version}" for kind in sorted(kinds))
+        raise UserError(f"{file} holds nothing of a kind that watches.yaml has: {names}")
+    found = []
+    async with Client(Credentials.load(kubeconfig)) as client:
+        for manifest in manifests:
+            metadata = manifest.data["metadata"]
+            home = metadata.get("namespace") or namespace or usual_namespace(kubeconfig)
+            resource = manifest.data | {"metadata": metadata | {"namespace": home}}
+            try:
+                stored = await client.get(Key.of(resource))
+                seen = await preview(Settings(kubeconfig=kubeconfig), watches, resource)
+            except (ApiError, UserError) as error:
+                raise manifest.problem(str(error)) from None
+            found.append(_plan(seen, stored))
+    return found
+
+
+def _plan(seen: Preview, stored: Json | None) -> Json:
+    run = seen.run
+    # Each dry run starts from what is stored, so an object's last write is the one to show.
+    writes = {
+        (each.key, (each.after or each.before or {}).get("kind")): each for each in run.rehearsed
+    }
+    changes = [
+        change(run.key, stored, run.resource, run.secrets),
+        *(change(key, before, after, run.secrets) for key, before, after in writes.values()),
+        *(
+            change(Key.of(gone), gone, None, run.secrets) | {"action": "prune"}
+            for gone in seen.pruned
+        ),
+    ]
+    return {
+        **_names(run.key),
+        "changes": [each for each in changes if each["diff"]],
+        "unchanged": sum(not each["diff"] for each in changes),
+        "unpredicted": list(_unpredicted(seen.tasks, run.mask)),
+        "refused": run.refused,
+        "failure": seen.outcome.failure,
+    }
+
+
+def change(key: Key, before: Json | None, after: Json | None, secrets: Secrets) -> Json:
+    old, new = (_shown(thing, with_status=bool(before and after)) for thing in (before, after))
+    if key.kind.group_kind == "Secret":
+        old, new = _hidden(old, new, "before"), _hidden(new, old, "after")
+    lines = [dump(secrets.mask_data(thing)).splitlines() if thing else [] for thing in (old, new)]
+    diff = list(difflib.unified_diff(*lines, lineterm=""))[2:]
+    if old != new and not diff:
+        diff = ["  (only values that come from a Secret differ)"]
+    action = "update" if before and after else "create" if after else "delete"
+    return {"action": action, **_names(key), "diff": "\n".join(diff)}
+
+
+def _names(key: Key) -> Json:
+    kind = key.kind
+    names = {"apiVersion": kind.api_version, "kind": kind.kind}
+    return names | {"namespace": key.namespace, "name": key.name}
+
+
+def _shown(thing: Json | None, with_status: bool) -> Json:
+    if not thing:
+        return {}
+    metadata = without(thing.get("metadata"), *_BOOKKEEPING, "annotations")
+    if annotations := without(thing["metadata"].get("annotations"), _LAST_APPLIED):
+        metadata["annotations"] = annotations
+    if owners := metadata.get("ownerReferences"):
+        # The uid of an owner that does not exist yet is made up.
+        metadata["ownerReferences"] = [without(owner, "uid") for owner in owners]
+    return (thing if with_status else without(thing, "status")) | {"metadata": metadata}
+
+
+def _hidden(secret: Json, other: Json, side: str) -> Json:
+    """Shows which keys differ, and nothing of their values, however short."""
+    if not secret.get("data"):
+        return secret
+    others = other.get("data") or {}
+    data = {
+        name: MASK if others.get(name, value) == value else f"{MASK} ({side})"
+        for name, value in secret["data"].items()
+    }
+    return secret | {"data": data}
+
+
+def _unpredicted(tasks: list[TaskResult], mask: Callable[[str], str]) -> Iterator[Json]:
+    for task in tasks:
+        module = task.action.rpartition(".")[2]
+        if task.status == "skipped" and "check mode" in task.message.lower():
+            why = "it does not run in check mode"
+        elif task.status == "changed" and (module in _SILENT or module.startswith("helm")):
+            why = "it would change something, but does not say what"
+        elif task.status in ("failed", "ignored", "unreachable"):
+            why = f"it failed: {task.message}"
+        else:
+            continue
+        yield {"task": mask(task.name), "place": task.place, "reason": mask(why)}

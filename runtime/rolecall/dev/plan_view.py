@@ -1,0 +1,40 @@
+"""A plan, for a person."""
+
+from __future__ import annotations
+
+from collections import Counter
+
+from rich.console import Console
+
+from rolecall.core.kinds import Json
+from rolecall.dev.screen import text
+
+_ACTIONS = {"create": "green", "update": "yellow", "delete": "red", "prune": "red"}
+_LINES = {"+": "green", "-": "red", "@": "dim"}
+
+
+def print_plan(console: Console, plan: Json) -> None:
+    for change in plan["changes"]:
+        style = f"bold {_ACTIONS[change['action']]}"
+        console.print(text(f"{change['action']} {_title(change)}", style))
+        for line in change["diff"].split("\n"):
+            console.print(text(f"  {line}", _LINES.get(line[:1], "")), soft_wrap=True)
+        console.print()
+    if plan["unpredicted"] or plan["refused"]:
+        console.print(text("Could not be predicted", "bold yellow"))
+        for task in plan["unpredicted"]:
+            reason = task["reason"].partition("\n")[0]
+            console.print(text(f"  {task['task']} ({task['place']}): {reason}"))
+        for request in plan["refused"]:
+            console.print(text(f"  {request} was refused, since it has no dry run"))
+        console.print()
+    if plan["failure"]:
+        console.print(text(f"The run failed, so the plan is incomplete: {plan['failure']}", "red"))
+    actions = Counter(change["action"] for change in plan["changes"])
+    counts = [f"{actions[action]} to {action}" for action in _ACTIONS if actions[action]]
+    summary = ", ".join((*(counts or ["no changes"]), f"{plan['unchanged']} unchanged"))
+    console.print(text(f"{_title(plan)}: {summary}", "bold"))
+
+
+def _title(thing: Json) -> str:
+    return "/".join(filter(None, (thing["kind"], thing["namespace"], thing["name"])))

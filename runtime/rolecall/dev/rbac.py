@@ -1,0 +1,86 @@
+"""`rolecall generate rbac`: put the samples through their life, and grant what that took."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from pathlib import Path
+
+from rolecall.authoring.output import generated
+from rolecall.core.errors import UserError
+from rolecall.core.kinds import Kind
+from rolecall.dev import lifecycle
+from rolecall.dev.cluster import Cluster
+from rolecall.dev.journal import Journal
+from rolecall.dev.project import Project
+from rolecall.dev.readiness import NotInTime, reconciled, until_ready
+from rolecall.dev.rules import Right, operator_needs, rights, rules
+from rolecall.dev.session import Session, open_session, settings_for
+from rolecall.kube.errors import ApiError
+
+FILE = Path("config/rbac/role.yaml")
+_OURS = b"`rolecall generate rbac`"
+_TRIES = 4
+
+Say = Callable[[str], None]
+
+
+def check_replaceable() -> None:
+    if FILE.is_file() and _OURS not in FILE.read_bytes()[:400]:
+        raise UserError(f"{FILE} was written by hand; move it away to have it generated")
+
+
+async def role_file(cluster: Cluster, project: Project, seconds: float, say: Say) -> str:
+    async with open_session(cluster, settings_for(cluster), project, Journal()) as session:
+        await session.apply(project.samples)
+        sampled = {key.kind for key in await reconciled(session)}
+        await _exercise(session, seconds, say)
+        children = session.journal.child_kinds
+        needs = [n for w in project.watches for n in operator_needs(w, children.get(w.gvk, set()))]
+        plurals = await _plurals(session, {need.kind for need in needs}, say)
+    granted = rights(session.journal.calls, needs, plurals)
+    for warning in _gaps(project, sampled, granted):
+        say(f"warning: {warning}")
+    role = {
+        "apiVersion": "rbac.authorization.k8s.io/v1",
+        "kind": "ClusterRole",
+        "metadata": {"name": "manager-role"},
+        "rules": rules(granted),
+    }
+    return generated("rbac", role)
+
+
+async def _exercise(session: Session, seconds: float, say: Say) -> None:
+    say("Creating the samples")
+    await until_ready(session, seconds, tries=_TRIES)
+    say("Deleting their children")
+    try:
+        await lifecycle.heal(session, min(seconds, 30))
+    except NotInTime as error:  # some children are rightly made only once
+        say(f"warning: {error}")
+    say("Running their schedules")
+    await lifecycle.run_schedules(session, seconds)
+    say("Editing them")
+    await lifecycle.edit(session, seconds)
+    say("Deleting them")
+    await lifecycle.delete(session, seconds)
+
+
+async def _plurals(session: Session, kinds: set[Kind], say: Say) -> dict[Kind, str]:
+    plurals = {}
+    for kind in sorted(kinds):
+        try:
+            plurals[kind] = (await session.client.discovery.resource(kind)).plural
+        except ApiError:
+            say(f"warning: {kind.group_kind} is left out, since its CRD is not in config/crd")
+    return plurals
+
+
+def _gaps(project: Project, sampled: set[Kind], granted: set[Right]) -> list[str]:
+    gaps = [
+        f"{watch.kind} has no sample, so nothing that its role does is covered"
+        for watch in project.watches
+        if watch.gvk not in sampled
+    ]
+    if any(r.group == "rbac.authorization.k8s.io" and r.verb == "create" for r in granted):
+        gaps.append("a role hands out RBAC, so the operator also needs every right that it grants")
+    return [*gaps, "tasks that never ran for these samples are not covered"]

@@ -1,0 +1,83 @@
+"""Waiting for samples to be Ready, and saying why one is not."""
+
+from __future__ import annotations
+
+import asyncio
+import time
+from collections.abc import Awaitable, Callable
+
+from rolecall.controller.annotations import is_paused
+from rolecall.core.conditions import has_failed_for_good
+from rolecall.core.errors import UserError
+from rolecall.core.kinds import Json, Key, dig
+from rolecall.dev.health import health_of
+from rolecall.dev.session import Session
+
+Obstacles = dict[Key, str]
+
+
+class NotInTime(UserError):  # noqa: N818
+    def __init__(self, heading: str, obstacles: Obstacles) -> None:
+        self.obstacles = obstacles
+        lines = (f"{key}: {why}".replace("\n", "\n    ") for key, why in obstacles.items())
+        super().__init__("\n  ".join((f"{heading}:", *lines)))
+
+
+async def until_clear(
+    session: Session, look: Callable[[], Awaitable[Obstacles]], what: str, seconds: float
+) -> None:
+    began = time.monotonic()
+    while obstacles := await look():
+        session.check()
+        waited = time.monotonic() - began
+        if waited > seconds:
+            raise NotInTime(f"not {what} within {seconds:g} s", obstacles)
+        await asyncio.sleep(min(0.1 + waited / 20, 1))
+
+
+async def reconciled(session: Session) -> dict[Key, Json]:
+    """The samples that exist and that the operator should act on, as they are now."""
+    selectors = {watch.gvk: watch.selector.parsed for watch in session.watches}
+    namespaces, found = session.settings.namespaces, {}
+    for key in session.samples:
+        in_sight = not (namespaces and key.namespace) or key.namespace in namespaces
+        if key.kind in selectors and in_sight and (thing := await session.client.get(key)):
+            selected = selectors[key.kind].matches(dig(thing, "metadata", "labels"))
+            if selected and not is_paused(thing):
+                found[key] = thing
+    return found
+
+
+async def until_ready(
+    session: Session, seconds: float, since: float = 0, tries: int | None = None
+) -> None:
+    """Each needs a good run that began after `since`. Gives up after `tries` failures in a row."""
+
+    async def look() -> Obstacles:
+        things = await reconciled(session)
+        obstacles = {key: why for key in things if (why := _obstacle(session, things[key], since))}
+        for key in obstacles:
+            last = session.journal.finished.get(key)
+            hopeless = tries and last and last.failures >= tries
+            if hopeless or (has_failed_for_good(things[key]) and not since):
+                raise NotInTime("failed", {key: obstacles[key]})
+        return obstacles
+
+    await until_clear(session, look, "Ready", seconds)
+
+
+def _obstacle(session: Session, thing: Json, since: float) -> str:
+    """The run counts as well as the status, since a watch may write no status at all."""
+    key, health = Key.of(thing), health_of(thing)
+    last = session.journal.finished.get(key)
+    if last and last.outcome and last.outcome.failure:
+        return last.outcome.failure
+    if not (last and last.began > since and _version(last.run.resource) == _version(thing)):
+        if session.journal.is_running(key):
+            return "its role is still running"
+        return health.detail if health.good is False else "its role has not run"
+    return health.detail if health.good is False else ""
+
+
+def _version(thing: Json) -> tuple[object, object]:
+    return thing["metadata"]["uid"], thing["metadata"].get("generation")

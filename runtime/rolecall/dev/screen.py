@@ -1,0 +1,33 @@
+"""What all the views share. Text from a cluster is never markup, nor a terminal's command."""
+
+from __future__ import annotations
+
+import re
+import sys
+from typing import IO
+
+from rich.console import Console
+from rich.text import Text
+
+_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+_ANY_WIDTH = 100_000
+
+
+def console_for(file: IO[str] | None = None) -> Console:
+    """Lines are wrapped only on a terminal, so that a log can be searched."""
+    file = file or sys.stdout
+    width = None if file.isatty() else _ANY_WIDTH
+    return Console(file=file, width=width, markup=False, highlight=False, emoji=False)
+
+
+def text(value: object, style: str = "") -> Text:
+    return Text(_CONTROL.sub("?", str(value)), style)
+
+
+def verdict(good: bool | None) -> str:
+    """The style for something healthy, unhealthy, or neither."""
+    return {True: "green", False: "red", None: "dim"}[good]
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number} {noun}{'' if number == 1 else 's'}"

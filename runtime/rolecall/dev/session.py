@@ -1,0 +1,161 @@
+"""The project's operator, running in this process against one cluster."""
+
+from __future__ import annotations
+
+import asyncio
+from collections.abc import AsyncIterator, Callable, Sequence
+from contextlib import asynccontextmanager, suppress
+from dataclasses import replace
+
+from rolecall.app.operator import Operator, engine_for
+from rolecall.config.settings import Settings
+from rolecall.config.watches import Watch
+from rolecall.core.errors import UserError
+from rolecall.core.kinds import Key
+from rolecall.dev.cluster import Cluster
+from rolecall.dev.installer import Installer
+from rolecall.dev.journal import Journal
+from rolecall.dev.manifests import Manifest
+from rolecall.dev.project import Project
+from rolecall.dev.webhooks import Webhooks
+from rolecall.engine.interface import Engine
+from rolecall.kube.client import Client
+from rolecall.kube.credentials import Credentials
+from rolecall.kube.errors import ApiError
+
+_START_SECONDS = 60
+
+
+def settings_for(cluster: Cluster) -> Settings:
+    """No listener that two of us could fight over, and no waiting for runs on the way out."""
+    settings = Settings(
+        kubeconfig=cluster.kubeconfig,
+        health_probe_bind_address="0",
+        metrics_bind_address="127.0.0.1:0",
+        webhook_bind_address="0",
+        graceful_shutdown_timeout=0,
+    )
+    if cluster.confined:
+        return replace(settings, env={**settings.env, "WATCH_NAMESPACE": cluster.namespace})
+    return settings
+
+
+@asynccontextmanager
+async def open_session(
+    cluster: Cluster, settings: Settings, project: Project, journal: Journal
+) -> AsyncIterator[Session]:
+    """With the project's CRDs installed and its operator running, but no sample applied."""
+    engine = engine_for(settings, project.watches)
+    async with Client(Credentials.load(cluster.kubeconfig)) as client:
+        session = Session(cluster, settings, client, engine, journal)
+        try:
+            await client.call("GET", "/version")
+            await engine.start()
+            await session.configure(project)
+            yield session
+        except ApiError as error:
+            raise UserError(str(error)) from None
+        finally:
+            try:
+                await session.stop()
+            finally:
+                await engine.close()
+
+
+class Session:
+    def __init__(
+        self, cluster: Cluster, settings: Settings, client: Client, engine: Engine, journal: Journal
+    ) -> None:
+        self.cluster = cluster
+        self.client = client
+        self.journal = journal
+        self.watches: Sequence[Watch] = ()
+        self.samples: dict[Key, Manifest] = {}
+        """Those that were applied."""
+        self.installer = Installer(client, cluster)
+        self.casualty: Callable[[], str | None] = lambda: None
+        """Says which process of the surroundings has ended, if one has."""
+        self._engine = engine
+        self._crds: Sequence[Manifest] = ()
+        self._running: tuple[Operator, asyncio.Task[None], asyncio.Event] | None = None
+        self._webhooks = Webhooks(cluster.plane.home / "webhooks") if cluster.plane else None
+        if self._webhooks:
+            address, folder = self._webhooks.address, self._webhooks.folder
+            settings = replace(settings, webhook_bind_address=address, webhook_cert_dir=folder)
+        self.settings = settings
+
+    async def configure(self, project: Project) -> bool:
+        """Take on the CRDs and watches. True if the operator started anew, and so runs everything.
+
+        Watches that cannot work are refused before the running operator is stopped.
+        """
+        await self.installer.define(crd for crd in project.crds if crd not in self._crds)
+        self._crds = project.crds
+        if self._running and project.watches == self.watches:
+            return False
+        for watch in project.watches:
+            await self._check_served(watch)
+        await self.stop()
+        self.watches = project.watches
+        if self._webhooks:
+            await self._webhooks.register(self.client, self.watches)
+        await self.start()
+        return True
+
+    async def apply(self, samples: Sequence[Manifest], again: bool = False) -> None:
+        """Apply those that have changed, or `again` all. On our own cluster, delete the dropped."""
+        known, listed = dict(self.samples), {}
+        for sample in samples:
+            key = next((key for key, applied in known.items() if applied == sample), None)
+            if again or not key:
+                key = await self.installer.apply(sample)
+            listed[key] = self.samples[key] = sample
+        self.samples = listed
+        for key in known.keys() - listed.keys() if self.cluster.plane else ():
+            with suppress(ApiError):
+                await self.client.delete(key)
+
+    def rerun(self) -> None:
+        if self._running:
+            self._running[0].rerun()
+
+    def check(self) -> None:
+        """Raises what ended the operator, if something did."""
+        if casualty := self.casualty():
+            raise UserError(casualty)
+        if self._running and self._running[1].done():
+            task, self._running = self._running[1], None
+            task.result()
+            raise UserError("the operator has stopped")
+
+    async def stop(self) -> None:
+        if self._running:
+            _, task, stop = self._running
+            self._running = None
+            stop.set()
+            await task
+        self.journal.running.clear()
+
+    async def _check_served(self, watch: Watch) -> None:
+        try:
+            await self.client.discovery.resource(watch.gvk)
+        except ApiError as error:
+            if error.status != 404:
+                raise
+            raise UserError(
+                f"{self.settings.watches_file}: the cluster has no {watch.kind} in "
+                f"{watch.gvk.api_version}; put its CRD in config/crd, as "
+                "`rolecall generate crds` does"
+            ) from None
+
+    async def start(self) -> None:
+        operator = Operator(self.settings, self.watches, self.journal, self._engine)
+        stop = asyncio.Event()
+        self._running = operator, asyncio.create_task(operator.run(stop)), stop
+        deadline = asyncio.get_running_loop().time() + _START_SECONDS
+        while problems := operator.problems():
+            self.check()
+            refused = any("forbidden" in problem for problem in problems)
+            if refused or asyncio.get_running_loop().time() > deadline:
+                raise UserError("the operator cannot start: " + "; ".join(problems))
+            await asyncio.sleep(0.02)
