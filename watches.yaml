@@ -10,7 +10,7 @@
 - group: apps.example.com
   version: v1
   kind: MysqlCluster
-  role: mysql
+  playbook: playbooks/mysql.yml
   reconcilePeriod: 30s
   watchReads:
     - {version: v1, kind: Secret}
@@ -32,7 +32,7 @@
 - group: apps.example.com
   version: v1
   kind: MonitorStack
-  role: monitor
+  playbook: playbooks/monitor.yml
   prune: true
   watchReads:
     - {version: v1, kind: Secret}

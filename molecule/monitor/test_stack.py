@@ -36,9 +36,13 @@ def api():
 def until(api, **health):
     def reached():
         stack = api.get(STACK)
-        status = stack["status"]
-        current = status["observedGeneration"] == stack["metadata"]["generation"]
-        return current and all(status[key]["health"] == health[key] for key in health) and status
+        status = stack.get("status", {})
+        current = status.get("observedGeneration") == stack["metadata"]["generation"]
+        return (
+            current
+            and all(status.get(key, {}).get("health") == health[key] for key in health)
+            and status
+        )
 
     return eventually(reached, str(health), 180)
 

@@ -7,5 +7,5 @@ platforms:
     samples: [molecule/mysql/files/cluster.yaml]
     kubelet: [env, PYTHONPATH=tests, python, molecule/node]
     rbac: [config/rbac/role.yaml, config/rbac/reference_operators_role.yaml]
-    heal: [Service, PodDisruptionBudget]
+    heal: [ConfigMap, Service, PodDisruptionBudget]
     timeout: 300

@@ -56,10 +56,10 @@ def test_admission_refuses_what_cannot_be_done(shop, change, message):
 
 
 def test_a_killed_primary_is_replaced_with_every_acknowledged_row_and_rejoins(shop):
-    old = shop.status["primary"]
+    old, term = shop.status["primary"], shop.status["term"] + 1
     with Traffic(shop).running() as traffic:
         shop.crash(old)
-        new = shop.until(phase="Degraded", health="Warning", term=2)["primary"]
+        new = shop.until(phase="Degraded", health="Warning", term=term)["primary"]
         traffic.wait_for_more()
         recovery = traffic.longest_pause
         shop.revive(old)
@@ -70,7 +70,7 @@ def test_a_killed_primary_is_replaced_with_every_acknowledged_row_and_rejoins(sh
     assert traffic.acknowledged.keys() <= shop.ids()
     eventually(lambda: shop.ids(old) == shop.ids(), "the old primary has the same rows")
     assert old in shop.behind("-replicas")
-    assert shop.events("Failover") == [f"{new} is the primary in term 2"]
+    assert shop.events("Failover") == [f"{new} is the primary in term {term}"]
 
 
 def test_growing_data_expands_the_claims_before_they_are_full(shop):

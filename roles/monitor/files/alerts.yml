@@ -41,7 +41,7 @@ groups:
         annotations:
           summary: "The latest backup of {{ $labels.resource }} has failed."
       - alert: MysqlBackupOverdue
-        expr: time() - max by (resource_namespace, resource) (mysqlcluster_last_backup_timestamp_seconds) > 26 * 3600
+        expr: time() - max by (resource_namespace, resource) (mysqlcluster_last_backup_timestamp_seconds > 0) > 26 * 3600
         labels: {severity: warning}
         annotations:
           summary: "{{ $labels.resource }} has had no backup for over 26 hours."

@@ -6,8 +6,10 @@
   loop: "{{ mysql_up | selectattr('name', 'in', mysql_joining + mysql_leaving) | selectattr('source') }}"
   loop_control:
     label: "{{ item.name }}"
-  timeout: 30
+  timeout: 15
   changed_when: true
+  register: mysql_stopped
+  ignore_errors: true  # one replica is no reason to keep the primary closed
 
 - name: Read where they stopped
   ansible.builtin.import_tasks: probe.yml
@@ -28,7 +30,7 @@
         OR NOT (%(member)s OR GTID_SUBSET(%(executed)s, @@gtid_executed)) AS needs_copy
     named_args: >-
       {{ {'torn': item.torn, 'executed': item.executed, 'member': item.uuid in mysql_record.members.values()} }}
-  loop: "{{ mysql_up | selectattr('name', 'in', mysql_joining) }}"
+  loop: "{{ mysql_up | selectattr('name', 'in', mysql_joining) | rejectattr('streaming') }}"
   loop_control:
     label: "{{ item.name }}"
   timeout: 5
@@ -36,6 +38,8 @@
 
 - name: Change the record, then the servers
   vars:
+    still_running: "{{ mysql_stopped.results | select('failed') | map(attribute='item.name') }}"
+    off_record: "{{ mysql_leaving | difference(still_running) + to_copy | map(attribute='name') }}"
     to_attach: "{{ mysql_verdicts.results | rejectattr('query_result.0.0.needs_copy') | map(attribute='item') }}"
     to_copy: "{{ mysql_verdicts.results | selectattr('query_result.0.0.needs_copy') | map(attribute='item') }}"
   block:
@@ -46,7 +50,7 @@
         mysql_wanted_record: >-
           {{ mysql_record | combine({
                'members': mysql_record.members | dict2items
-                          | rejectattr('key', 'in', mysql_joining + mysql_leaving) | items2dict
+                          | rejectattr('key', 'in', off_record) | items2dict
                           | combine(to_attach | items2dict('name', 'uuid')),
                'lossless': mysql_lossless,
                'floor': ([mysql_primary.executed] + mysql_members | map(attribute='received')) | select | join(',')}) }}
@@ -69,7 +73,7 @@
       changed_when: true
       no_log: true
       register: mysql_attached
-      ignore_errors: true  # one replica is no reason to keep the primary closed
+      ignore_errors: true
 
     # A copy can take hours, so a Job makes it. One that has ended goes after a minute.
     - name: Overwrite the others with a copy of the primary
@@ -88,7 +92,7 @@
         label: "{{ item.name }}"
       when: job.name not in mysql_jobs | map(attribute='name')
       register: mysql_copies
-      ignore_errors: true  # nor is this
+      ignore_errors: true
 
     - name: Announce the copies
       ansible.builtin.import_tasks: announce.yml

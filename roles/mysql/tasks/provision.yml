@@ -6,6 +6,14 @@
     restore: "{{ mysql_jobs | selectattr('purpose', 'eq', 'restore') | map(attribute='state') }}"
     loaded: "{{ mysql_primary.provisioned or restore_from is undefined or restore == ['Complete'] }}"
   block:
+    - name: Look for the volume with the backup
+      kubernetes.core.k8s_info:
+        kind: PersistentVolumeClaim
+        namespace: "{{ mysql_namespace }}"
+        name: "{{ restore_from.cluster }}-mysql-backups"
+      when: not loaded
+      register: mysql_restore_claim
+
     - name: Start the restore
       kubernetes.core.k8s:
         definition: "{{ lookup('ansible.builtin.template', 'job.yaml.j2') }}"
@@ -17,7 +25,7 @@
           env:
             SERVER: "{{ mysql_primary.ip }}"
             BACKUP: "{{ restore_from.backup | default('') }}"
-      when: not loaded and restore == []
+      when: not loaded and restore == [] and mysql_restore_claim.resources != []
 
     # The account notes which version of the Secret it has, in the statement that sets it.
     - name: Set the password of the account `app`

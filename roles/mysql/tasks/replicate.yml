@@ -15,8 +15,8 @@
     # A replica that runs out of reach may still acknowledge writes, so it stays on record.
     unreachable: "{{ mysql_servers | selectattr('ready') | rejectattr('up') | map(attribute='name') }}"
     leaving: >-
-      {{ mysql_record.members.keys() | difference(mysql_wanted + unreachable)
-         if mysql_primary.wanted and (replicas == 1 or mysql_caught_up | selectattr('wanted')) else [] }}
+      {{ mysql_record.members.keys() | difference(mysql_wanted + unreachable + [mysql_record.primary])
+         if mysql_caught_up | selectattr('wanted') or (replicas == 1 and mysql_primary.wanted) else [] }}
 
 - name: Fence a former primary that still takes writes
   ansible.builtin.import_tasks: fence.yml

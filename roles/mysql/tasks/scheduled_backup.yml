@@ -2,18 +2,19 @@
 - name: Read the cluster's objects
   ansible.builtin.import_tasks: read.yml
 
-- name: Check that a backup can start
+- name: Require a server
   ansible.builtin.assert:
-    that: item.that
-    fail_msg: "{{ item.otherwise }}"
+    that: mysql_backup_sources != []
+    fail_msg: No server is ready to be backed up.
     quiet: true
-  loop:
-    - that: "{{ mysql_backup_sources != [] }}"
-      otherwise: No server is ready to be backed up.
-    - that: "{{ mysql_active_jobs | selectattr('purpose', 'eq', 'backup') == [] }}"
-      otherwise: The backup before this one is still running.
 
-- name: Name it
+- name: Require that the volume is free
+  ansible.builtin.assert:
+    that: mysql_active_jobs | selectattr('purpose', 'eq', 'backup') == []
+    fail_msg: The backup before this one is still running.
+    quiet: true
+
+- name: Name the backup
   ansible.builtin.set_fact:
     mysql_backup: "{{ mysql_cluster }}-backup-{{ now(utc=true, fmt='%Y%m%d-%H%M%S') }}"
 

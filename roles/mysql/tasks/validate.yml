@@ -1,19 +1,32 @@
 ---
-- name: Refuse what cannot be done
+- name: Require a name that fits the names of Services and Jobs
   ansible.builtin.assert:
-    that: item.that
-    fail_msg: "{{ item.otherwise }}"
+    that: mysql_cluster is match('[a-z][-a-z0-9]{0,39}$')
+    fail_msg: The name must start with a letter, and have at most 40 letters, digits and hyphens.
     quiet: true
+  when: rolecall.operation == 'CREATE'
+
+- name: Check a change
+  when: rolecall.operation == 'UPDATE'
   vars:
-    old: "{{ rolecall.old_object | default(_apps_example_com_mysqlcluster, true) }}"
+    old: "{{ rolecall.old_object }}"
     # A version that never started, such as a mistyped one, can be taken back.
     lowest: "{{ old.status.version | default(old.spec.version) }}"
-  loop:
-    - that: "{{ mysql_cluster is match('[a-z][-a-z0-9]{0,39}$') }}"
-      otherwise: The name must start with a letter, and have at most 40 letters, digits and hyphens.
-    - that: "{{ version is version(lowest, '>=') }}"
-      otherwise: "spec.version: MySQL cannot go back from {{ lowest }} to {{ version }}."
-    - that: "{{ storage | replace('i', '') | human_to_bytes >= old.spec.storage | replace('i', '') | human_to_bytes }}"
-      otherwise: "spec.storage: volumes cannot shrink from {{ old.spec.storage }} to {{ storage }}."
-    - that: "{{ storage_class_name | default('') == old.spec.storageClassName | default('') }}"
-      otherwise: "spec.storageClassName: volumes cannot move to another class."
+  block:
+    - name: Refuse a downgrade
+      ansible.builtin.assert:
+        that: version == old.spec.version or version is version(lowest, '>=')
+        fail_msg: "spec.version: MySQL cannot go back from {{ lowest }} to {{ version }}."
+        quiet: true
+
+    - name: Refuse smaller volumes
+      ansible.builtin.assert:
+        that: storage | replace('i', '') | human_to_bytes >= old.spec.storage | replace('i', '') | human_to_bytes
+        fail_msg: "spec.storage: volumes cannot shrink from {{ old.spec.storage }} to {{ storage }}."
+        quiet: true
+
+    - name: Refuse another storage class
+      ansible.builtin.assert:
+        that: storage_class_name | default('') == old.spec.storageClassName | default('')
+        fail_msg: "spec.storageClassName: volumes cannot move to another class."
+        quiet: true

@@ -25,7 +25,9 @@ mysql_storage_critical: 0.95
 
 # The record of who holds the data, before there is one. See tasks/record.yml.
 
-mysql_no_record: {term: 0, failovers: 0, primary: "", members: {}, lossless: false, floor: ""}
+mysql_no_record: >-
+  {{ {'term': mysql_status.term | default(0), 'failovers': 0, 'primary': '', 'members': {},
+      'lossless': false, 'floor': ''} }}
 
 # Views of mysql_servers, which tasks/probe.yml fills. Each is worked out when it is used.
 

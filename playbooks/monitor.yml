@@ -1,0 +1,6 @@
+---
+- name: Reconcile a MonitorStack
+  hosts: localhost
+  gather_facts: false
+  roles:
+    - monitor

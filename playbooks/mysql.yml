@@ -1,0 +1,6 @@
+---
+- name: Reconcile a MysqlCluster
+  hosts: localhost
+  gather_facts: false
+  roles:
+    - mysql
