@@ -10,6 +10,22 @@ from aiohttp import web
 from rolecall.kube.tunnel import Streams
 
 _CHUNK = 2**16
+_PROTOCOLS = "Sec-WebSocket-Protocol"
+_V4, _V5 = "v4.channel.k8s.io", "v5.channel.k8s.io"
+
+
+def upgrade_headers(request: web.BaseRequest) -> list[tuple[str, str]]:
+    """The request's headers for the API server. A client that offers v4 beside v5 gets v4.
+
+    kubernetes.core was written for v4, which goes straight to the kubelet, while the API server
+    translates v5 to SPDY. All that v5 adds is a way to close stdin, and the collection never does.
+    kubectl needs that, and offers v5 alone.
+    """
+    headers = request.headers.copy()
+    offered = {name.strip() for name in ",".join(headers.getall(_PROTOCOLS, ())).split(",")}
+    if {_V4, _V5} <= offered:
+        headers[_PROTOCOLS] = _V4
+    return [(k, v) for k, v in headers.items() if k.lower() not in ("authorization", "host")]
 
 
 async def splice(request: web.BaseRequest, upstream: Streams) -> web.StreamResponse:
