@@ -7,7 +7,9 @@ import math
 import socket
 import uuid
 from contextlib import suppress
+from typing import Any
 
+from rolecall.app.background import background
 from rolecall.config.settings import Settings
 from rolecall.coordination.keeper import Keeper
 from rolecall.coordination.leases import Leases
@@ -38,12 +40,17 @@ async def lead(
     credentials: Credentials,
     workload: Workload,
     metrics: Metrics,
+    able: asyncio.Future[Any],
     stop: asyncio.Event,
 ) -> None:
     """Returns after `stop`, when the runs have ended or the grace period has."""
     grace = settings.graceful_shutdown_timeout
     if not (settings.leader_elect or settings.shards):
         await _serve_everything(workload, stop, grace)
+        return
+    async with background() as start:  # a replica asks for work only when it is able to do it
+        await asyncio.wait([able, start(stop.wait())], return_when=asyncio.FIRST_COMPLETED)
+    if stop.is_set():
         return
     identity = f"{socket.gethostname()}_{uuid.uuid4()}"
     deadline = settings.leader_elect_renew_deadline

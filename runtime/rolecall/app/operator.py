@@ -103,33 +103,19 @@ class Operator:
         warm = start(asyncio.sleep(0) if self._engine else engine.start())
         start(controller.watch())
         listed = start(controller.listed())
-        leading = self._lead(credentials, controller, metrics, stop, after=[warm, listed])
-        leader = start(leading)
+        able = start(asyncio.wait([warm, listed]))
+        leader = start(lead(settings, credentials, controller, metrics, able, stop))
         await asyncio.wait([listed], timeout=_FIRST_LIST_SECONDS)
         if not is_off(address := settings.health_probe_bind_address):
             listener = listen(address, "--health-probe-bind-address")
             start(Probes(self.problems).serve(listener))
         await warm
         await self._serve_reviews(stack, start, client, launcher)
-        start(controller.work())
         self._started = True
+        await asyncio.wait([able, leader], return_when=asyncio.FIRST_COMPLETED)
+        start(controller.work())
         await asyncio.wait([leader])
         log.info("stopped")
-
-    async def _lead(
-        self,
-        credentials: Credentials,
-        controller: Controller,
-        metrics: Metrics,
-        stop: asyncio.Event,
-        after: list[asyncio.Task[None]],
-    ) -> None:
-        """A replica asks for work only when it is able to do it."""
-        async with background() as start:
-            able, stopped = start(asyncio.wait(after)), start(stop.wait())
-            await asyncio.wait([able, stopped], return_when=asyncio.FIRST_COMPLETED)
-        if not stop.is_set():
-            await lead(self._settings, credentials, controller, metrics, stop)
 
     async def _serve_reviews(
         self, stack: AsyncExitStack, start: Start, client: Client, launcher: Launcher
