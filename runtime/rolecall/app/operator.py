@@ -17,7 +17,7 @@ from rolecall.app.leadership import check_election, lead
 from rolecall.app.metrics_server import MetricsServer
 from rolecall.app.probes import Probes
 from rolecall.config.settings import Settings
-from rolecall.config.watches import Watch
+from rolecall.config.watches import MAX_ADMISSION_SECONDS, Watch
 from rolecall.controller.controller import Controller
 from rolecall.core.errors import UserError
 from rolecall.core.run import Observer
@@ -138,6 +138,5 @@ class Operator:
             )
             return
         listener = listen(settings.webhook_bind_address, "--webhook-bind-address")
-        await stack.enter_async_context(
-            serve(Reviews(self._watches, launcher).handle, listener, tls)
-        )
+        handle = Reviews(self._watches, launcher).handle
+        await stack.enter_async_context(serve(handle, listener, tls, MAX_ADMISSION_SECONDS))
