@@ -8,13 +8,14 @@ from urllib.parse import urlsplit
 
 
 class Relay:
-    def __init__(self, api):
+    def __init__(self, api, token=None):
         self._upstream = ("127.0.0.1", urlsplit(api.url).port)
         self._listener = socket.create_server(("127.0.0.1", 0))
         self._lock = threading.Lock()
         self._sockets, self._silenced, self._is_cut = set(), set(), False
         self.url = f"https://127.0.0.1:{self._listener.getsockname()[1]}"
-        self.kubeconfig = api.write_kubeconfig(secrets.token_hex(4), {"token": api.token}, self.url)
+        user = {"token": token or api.token}
+        self.kubeconfig = api.write_kubeconfig(secrets.token_hex(4), user, self.url)
         threading.Thread(target=self._accept, daemon=True).start()
 
     def cut(self):

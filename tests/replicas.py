@@ -3,12 +3,17 @@
 import json
 from collections import defaultdict
 from dataclasses import dataclass
+from pathlib import Path
+
+import yaml
 
 from harness import config_map, fetch
 from relay import Relay
 from rolecall.core.buckets import bucket_of
 from rolecall.core.kinds import Key, Kind
 from rolecall.testing import eventually
+
+_ELECTION_ROLE = Path(__file__).parents[1] / "config/rbac/leader_election_role.yaml"
 
 LEASE_SECONDS = 6
 SHORT_LEASES = (
@@ -51,8 +56,8 @@ class Span:
 
 
 class Replica:
-    def __init__(self, op, name, flags):
-        self.name, self.relay = name, Relay(op.api)
+    def __init__(self, op, name, token, flags):
+        self.name, self.relay = name, Relay(op.api, token)
         op.env["REPLICA"] = name
         self.process = op.launch(f"--kubeconfig={self.relay.kubeconfig}", *flags)
         self.probes, self.metrics = op.probes, op.metrics
@@ -87,6 +92,9 @@ class Replicas:
             config_map(saw["name"], value="{{ value }} by {{ lookup('env', 'REPLICA') }}"),
             f"- pulse: {json.dumps({'saw': saw | {'done': True}})}\n",
         )
+        shipped = yaml.safe_load(_ELECTION_ROLE.read_text())["rules"]
+        children = {"apiGroups": [""], "resources": ["configmaps"], "verbs": ["*"]}
+        self._token = op.run_as(*shipped, children)
         op.define()
         op.watch(finalizer={"name": f"{op.group}/clean-up", "vars": {"state": "absent"}})
 
@@ -94,7 +102,7 @@ class Replicas:
         op = self._op
         election = ("--leader-election-id=lock", f"--leader-election-namespace={op.namespace}")
         flags = (*election, *SHORT_LEASES, "--max-concurrent-reconciles=8", *flags)
-        self._all.append(Replica(op, f"r{len(self._all)}", flags))
+        self._all.append(Replica(op, f"r{len(self._all)}", self._token, flags))
         return self._all[-1]
 
     def one_name_a_bucket(self, count):

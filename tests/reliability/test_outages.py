@@ -80,7 +80,7 @@ def test_connections_go_silent(op, relay):
 
 
 def test_the_server_throttles(op):
-    op.run_as(CONFIG_MAPS)
+    token = op.run_as(CONFIG_MAPS)
     settle(op)
     named = {"metadata": {"name": op.namespace}}
     no_seats = {
@@ -98,8 +98,6 @@ def test_the_server_throttles(op):
     }
     schema = {"priorityLevelConfiguration": named["metadata"], "rules": [rule]}
     op.api.call("POST", f"{FLOW_CONTROL}/flowschemas", {**named, "spec": schema})
-    grant = op.api.call("POST", op.core("serviceaccounts/operator/token"), {"spec": {}})
-    token = grant["status"]["token"]
 
     with contextlib.ExitStack() as seats:
 
