@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import codecs
+import re
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,6 +15,11 @@ from rolecall.core.errors import UserError
 
 MAX_BYTES = 4 * 2**20
 MAX_VALUES = 500_000  # with aliases written out, which is what makes a small file huge
+_LEFT_BY_PASTING = {
+    "\N{NO-BREAK SPACE}": "a no-break space, where YAML needs a plain one",
+    r"^ *\t": "a tab, where YAML indents with spaces",
+    r"^```": "a Markdown fence",
+}
 
 
 @dataclass(frozen=True)
@@ -94,7 +100,8 @@ def read_yaml(file: Path, edit: Callable[[str], str] = str) -> list[Document]:
         cause = ", ".join(filter(None, (error.context, error.problem)))
         if error.context_mark and mark and error.context_mark.line != mark.line:
             cause += f" (begun on line {error.context_mark.line + 1})"
-        raise _refusal(file, mark.line + 1 if mark else 0, f"not valid YAML: {cause}") from None
+        line = mark.line + 1 if mark else 0
+        raise _refusal(file, line, f"not valid YAML: {cause}{_hint(text, line)}") from None
     except yaml.reader.ReaderError as error:
         line = text.count("\n", 0, error.position) + 1
         raise _refusal(file, line, f"holds the control character {error.character:#04x}") from None
@@ -103,6 +110,15 @@ def read_yaml(file: Path, edit: Callable[[str], str] = str) -> list[Document]:
     except ValueError as error:
         raise _refusal(file, 0, str(error)) from None
     return documents
+
+
+def _hint(text: str, line: int) -> str:
+    """What copying and pasting leaves, on the line where the parser gave up or the one before."""
+    for number, row in list(enumerate(text.split("\n"), 1))[max(line - 2, 0) : line]:
+        for pattern, name in _LEFT_BY_PASTING.items():
+            if re.search(pattern, row):
+                return f"; line {number} has {name}"
+    return ""
 
 
 def _read_text(file: Path) -> str:
