@@ -46,7 +46,8 @@ class Issuer:
                 await self._refresh()
                 self.problem = last = ""
             except (ApiError, OSError) as error:
-                if str(error) != last:
+                outrun = isinstance(error, ApiError) and error.status == 409  # by another replica
+                if str(error) != last and not outrun:
                     log.warning("cannot keep the webhook certificate", error=str(error))
                 last = str(error)
                 self.problem = "" if self._served else f"no webhook certificate: {error}"

@@ -59,5 +59,5 @@ def _webhook(watch: Watch, review_type: str, plural: str, client_config: Json) -
         **({"objectSelector": selector} if selector else {}),
         "failurePolicy": "Fail",
         "sideEffects": "None",
-        "timeoutSeconds": math.floor(watch.admission.timeout) + 1,
+        "timeoutSeconds": math.ceil(watch.admission.timeout) + 1,
     }

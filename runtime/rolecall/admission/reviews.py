@@ -6,6 +6,7 @@ import asyncio
 import base64
 import json
 from collections.abc import Sequence
+from typing import Any
 
 import jsonpatch
 from aiohttp import web
@@ -20,8 +21,9 @@ from rolecall.core.kinds import Json, Key, dig
 from rolecall.core.lineage import CHILD_KINDS
 from rolecall.core.run import Run
 from rolecall.launch.launcher import Launcher
+from rolecall.launch.run_log import log_for
 
-_BOOKKEEPING = ("finalizers", "ownerReferences", "managedFields", "resourceVersion", "annotations")
+_BOOKKEEPING = ("finalizers", "ownerReferences", "managedFields", "resourceVersion", "generation")
 
 
 class Reviews:
@@ -30,6 +32,7 @@ class Reviews:
     def __init__(self, watches: Sequence[Watch], launcher: Launcher) -> None:
         self._launcher = launcher
         self._workers = asyncio.Semaphore(max(concurrent_runs(), 2))
+        self._under_way: set[asyncio.Task[Json]] = set()
         self._routes = {
             path_of(review_type, watch.gvk): (watch, review_type)
             for watch in watches
@@ -44,7 +47,7 @@ class Reviews:
             asked = dig(decode(await request.read()), "request")
         except ValueError:
             asked = None
-        if not dig(asked, "uid") or not isinstance(dig(asked, "object", "metadata"), dict):
+        if not _is_a_request(asked):
             return web.Response(status=400, text="expected an AdmissionReview with an object\n")
         answer = {"uid": asked["uid"], **await self._decide(watch, review_type, asked)}
         review = {"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview"}
@@ -52,37 +55,47 @@ class Reviews:
 
     async def _decide(self, watch: Watch, review_type: str, asked: Json) -> Json:
         assert watch.admission
-        namespace, watched = asked.get("namespace", ""), self._launcher.settings.namespaces
-        if (watched and namespace and namespace not in watched) or _is_housekeeping(asked):
+        metadata, watched = asked["object"]["metadata"], self._launcher.settings.namespaces
+        key = Key(watch.gvk, metadata.get("namespace", ""), metadata.get("name", ""))
+        if (watched and key.namespace not in ("", *watched)) or _is_housekeeping(asked):
             return {"allowed": True}
+        review = asyncio.create_task(self._review(watch, review_type, key, asked))
+        self._under_way.add(review)
+        review.add_done_callback(self._under_way.discard)
         try:
-            async with asyncio.timeout(watch.admission.timeout), self._workers:
-                answer = await self._review(watch, review_type, asked)
+            # Shielded, so that the answer does not wait for a late run's processes to end.
+            answer = await asyncio.wait_for(asyncio.shield(review), watch.admission.timeout)
             result = "allowed" if answer["allowed"] else "denied"
         except TimeoutError:
-            answer = _denial(f"the review timed out after {watch.admission.timeout:g}s", 504)
-            result = "timeout"
+            message = f"the review timed out after {watch.admission.timeout:g}s"
+            log_for(key).error(message, type=review_type)
+            answer, result = _denial(message, 504), "timeout"
+        finally:
+            review.cancel()
         self._launcher.metrics.reviewed(watch.gvk, review_type, result)
         return answer
 
-    async def _review(self, watch: Watch, review_type: str, asked: Json) -> Json:
+    async def _review(self, watch: Watch, review_type: str, key: Key, asked: Json) -> Json:
         assert watch.admission
         thing = asked["object"]
-        key = Key(watch.gvk, asked.get("namespace", ""), thing["metadata"].get("name", ""))
         run = Run(key, thing, Reason(Cause.ADMISSION), access="read")
         facts = {
             "operation": asked.get("operation"),
             "old_object": asked.get("oldObject") or {},
             "user": asked.get("userInfo") or {},
         }
-        outcome = await self._launcher.launch(run, watch, watch.admission.steps[review_type], facts)
+        step = watch.admission.steps[review_type]
+        async with self._workers:
+            outcome = await self._launcher.launch(run, watch, step, facts)
         if not outcome.succeeded:
             return _denial(outcome.cause or outcome.failure)
         changed = outcome.stats.get("object")
         if review_type != "mutate" or changed is None:
             return {"allowed": True}
-        if not isinstance(dig(changed, "metadata"), dict):
+        if not _is_an_object(changed) or not {"apiVersion", "kind"} <= changed.keys():
             return _denial("the mutating role must return the whole resource as `object`", 500)
+        if "spec" not in thing and changed.get("spec") == {}:  # the empty one that we gave it
+            changed = without(changed, "spec")
         patch = json.dumps(jsonpatch.make_patch(thing, changed).patch).encode()
         return {
             "allowed": True,
@@ -91,16 +104,31 @@ class Reviews:
         }
 
 
+def _is_a_request(asked: Any) -> bool:
+    thing, old = dig(asked, "object"), dig(asked, "oldObject")
+    return bool(dig(asked, "uid")) and _is_an_object(thing) and (old is None or _is_an_object(old))
+
+
+def _is_an_object(thing: Any) -> bool:
+    metadata = dig(thing, "metadata")
+    return (
+        isinstance(metadata, dict)
+        and isinstance(metadata.get("annotations") or {}, dict)
+        and all(isinstance(metadata.get(name, ""), str) for name in ("namespace", "name"))
+    )
+
+
 def _is_housekeeping(asked: Json) -> bool:
     """A resource that a newer rule would refuse must still get and lose its finalizers."""
 
     def substance(thing: Json) -> list[Json]:
-        metadata = thing.get("metadata") or {}
+        metadata = thing["metadata"]
         annotations = without(metadata.get("annotations"), CHILD_KINDS)
-        return [without(thing, "metadata"), without(metadata, *_BOOKKEEPING), annotations]
+        lasting = without(metadata, "annotations", *_BOOKKEEPING)
+        return [without(thing, "metadata"), lasting, annotations]
 
     old = asked.get("oldObject")
-    return isinstance(old, dict) and substance(old) == substance(asked["object"])
+    return old is not None and substance(old) == substance(asked["object"])
 
 
 def _denial(message: str, code: int = 403) -> Json:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import time
+from contextlib import suppress
 from datetime import UTC, datetime
 
 from rolecall.core.documents import digest, shortened, timestamp
@@ -14,14 +15,12 @@ from rolecall.launch.run_log import log_for
 
 MAX_MESSAGE = 1024
 _EVENT = Kind("", "v1", "Event")
-_REMEMBERED = 4096
 _SILENCE_WHEN_FORBIDDEN = 600
 
 
 class Events:
     def __init__(self, client: Client) -> None:
         self._client = client
-        self._counts: dict[Key, int] = {}
         self._forbidden_until: dict[str, float] = {}
 
     async def record(self, run: Run, reason: str, message: str, warning: bool = True) -> None:
@@ -32,19 +31,14 @@ class Events:
         self._forbidden_until = {ns: t for ns, t in self._forbidden_until.items() if t > now}
         if key.namespace in self._forbidden_until:
             return
-        self._counts[key] = count = self._counts.pop(key, 0) + 1
-        if len(self._counts) > _REMEMBERED:
-            del self._counts[next(iter(self._counts))]
         try:
-            await self._write(run, key, count, reason, message, warning)
+            await self._write(run, key, reason, message, warning)
         except ApiError as error:
             log_for(run.key).debug("could not record an Event", error=str(error))
             if error.status == 403:
                 self._forbidden_until[key.namespace] = now + _SILENCE_WHEN_FORBIDDEN
 
-    async def _write(
-        self, run: Run, key: Key, count: int, reason: str, message: str, warning: bool
-    ) -> None:
+    async def _write(self, run: Run, key: Key, reason: str, message: str, warning: bool) -> None:
         now, about = timestamp(datetime.now(UTC)), run.key
         event = {
             "apiVersion": "v1",
@@ -63,12 +57,14 @@ class Events:
             "source": {"component": "rolecall"},
             "firstTimestamp": now,
             "lastTimestamp": now,
-            "count": count,
+            "count": 1,
         }
         try:
             await self._client.create(event)
         except ApiError as error:
             if error.status != 409:
                 raise
-            self._counts[key] = count = max(count, 2)
-            await self._client.patch(key, {"count": count, "lastTimestamp": now})
+            # The first answer holds the count, which so needs neither our memory nor `get`.
+            with suppress(ApiError):  # a refusal here must not silence new Events
+                first = await self._client.patch(key, {"lastTimestamp": now})
+                await self._client.patch(key, {"count": first.get("count", 1) + 1})

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import AsyncIterator, Iterable
 from dataclasses import dataclass, replace
 from functools import partial
@@ -26,6 +27,8 @@ _PRECIOUS = (
     "CustomResourceDefinition.apiextensions.k8s.io",
 )
 _MAX_KINDS = 100
+_ENTRY = re.compile(r"(?:([a-z0-9][-a-z0-9.]*)/)?([a-z][-a-z0-9]*)/([A-Za-z][-A-Za-z0-9]*)")
+_TRIES = 5
 
 
 @dataclass(frozen=True)
@@ -36,16 +39,35 @@ class Pruner:
 
     async def after(self, run: Run, watch: Watch, writer: Writer, outcome: Outcome) -> Outcome:
         """A child that cannot be deleted turns the outcome into a failure."""
-        kinds = prunable_kinds(run, watch)
         try:
+            kinds = {kind for kind in prunable_kinds(run, watch) if await self._is_served(kind)}
             await writer.metadata(partial(_remember_kinds, kinds))
             if outcome.succeeded:
-                children = await self.related.children(run, kinds)
-                async for child in unwanted(self.client, run, children):
-                    await self._delete(run, child)
+                for child in _unnamed(run, await self.related.children(run, kinds)):
+                    await self._prune(run, child)
         except ApiError as error:
             return replace(outcome, failure=outcome.failure or f"could not prune: {error}")
         return outcome
+
+    async def _is_served(self, kind: Kind) -> bool:
+        """A kind or a version can leave the cluster, and anyone may edit the annotation."""
+        try:
+            return (await self.client.discovery.resource(kind)).is_stored
+        except ApiError as error:
+            if error.status == 404:
+                return False
+            raise
+
+    async def _prune(self, run: Run, key: Key) -> None:
+        """A child that changes under our hands, as by its status, is judged again."""
+        for tries_left in reversed(range(_TRIES)):
+            try:
+                async for child in unwanted(self.client, run, [key]):
+                    await self._delete(run, child)
+                return
+            except ApiError as error:
+                if error.status != 409 or not tries_left:
+                    raise
 
     async def _delete(self, run: Run, child: Json) -> None:
         key, metadata = Key.of(child), child["metadata"]
@@ -66,8 +88,7 @@ class Pruner:
 def prunable_kinds(run: Run, watch: Watch) -> set[Kind]:
     """Those of this run, and those of earlier runs, which the resource's annotation remembers."""
     entries = (annotation(run.resource, CHILD_KINDS) or "").split(",")[:_MAX_KINDS]
-    names = (entry.rpartition("/") for entry in entries)
-    earlier = {Kind.of({"apiVersion": api, "kind": kind}) for api, _, kind in names if api and kind}
+    earlier = {Kind(*found.groups("")) for found in map(_ENTRY.fullmatch, entries) if found}
     return {
         kind
         for kind in earlier | run.child_kinds
@@ -85,13 +106,16 @@ def _remember_kinds(kinds: set[Kind], metadata: Json) -> Json | None:
 
 async def unwanted(client: Client, run: Run, children: Iterable[Key]) -> AsyncIterator[Json]:
     """Each is read afresh, since a cache can be behind and a deletion cannot be undone."""
+    for key in _unnamed(run, children):
+        child = await patiently(partial(client.get, key))
+        if child and _is_ours_alone(run, child):
+            yield child
+
+
+def _unnamed(run: Run, children: Iterable[Key]) -> list[Key]:
     named = {(key.kind.group_kind, key.namespace, key.name) for key in run.writes}
     named |= {(read.kind.group_kind, read.namespace, read.name) for read in run.reads}
-    for key in children:
-        if (key.kind.group_kind, key.namespace, key.name) not in named:
-            child = await patiently(partial(client.get, key))
-            if child and _is_ours_alone(run, child):
-                yield child
+    return [key for key in children if (key.kind.group_kind, key.namespace, key.name) not in named]
 
 
 def _is_ours_alone(run: Run, child: Json) -> bool:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterable
+from itertools import product
 
 from rolecall.core.kinds import Key
 from rolecall.core.run import Read
@@ -12,24 +13,25 @@ from rolecall.core.run import Read
 class Readers:
     def __init__(self) -> None:
         self._reads: dict[Key, set[Read]] = {}
-        self._by_name: dict[str, set[Key]] = defaultdict(set)
+        self._by_place: dict[tuple[str, str], set[Key]] = defaultdict(set)
 
     def add(self, owner: Key, read: Read) -> None:
         self._reads.setdefault(owner, set()).add(read)
-        self._by_name[read.name].add(owner)
+        self._by_place[read.namespace, read.name].add(owner)
 
     def keep_only(self, owner: Key, reads: set[Read]) -> None:
         earlier = self._reads.pop(owner, set())
-        for name in {read.name for read in earlier}:
-            self._by_name[name].discard(owner)
-            if not self._by_name[name]:
-                del self._by_name[name]
+        for place in {(read.namespace, read.name) for read in earlier}:
+            self._by_place[place].discard(owner)
+            if not self._by_place[place]:
+                del self._by_place[place]
         for read in earlier & reads:
             self.add(owner, read)
 
     def of(self, key: Key, labels: Iterable[dict[str, str] | None]) -> list[Key]:
         """`labels` are the object's before and after its change."""
-        candidates = self._by_name.get(key.name, set()) | self._by_name.get("", set())
+        places = product((key.namespace, ""), (key.name, ""))
+        candidates = {owner for place in places for owner in self._by_place.get(place, ())}
         states = list(labels)
         return [
             owner

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from functools import partial
+
+import structlog
 
 from rolecall.config.watches import Step, Watch
 from rolecall.controller.annotations import is_paused, period_of
@@ -16,13 +18,16 @@ from rolecall.controller.schedules import Schedules
 from rolecall.controller.writer import Writer
 from rolecall.core import conditions
 from rolecall.core.causes import Cause, Reason
-from rolecall.core.documents import merged, timestamp
+from rolecall.core.documents import timestamp, without
+from rolecall.core.kinds import Kind
 from rolecall.core.outcome import Outcome
 from rolecall.core.run import Run
 from rolecall.kube.client import Client
 from rolecall.kube.errors import patiently
 from rolecall.launch.launcher import Launcher
 from rolecall.launch.run_log import log_for
+
+log = structlog.get_logger()
 
 
 @dataclass(frozen=True)
@@ -49,13 +54,14 @@ class Reconciler:
     pruner: Pruner
     schedules: Schedules
     events: Events
+    _without_status: set[Kind] = field(default_factory=set, init=False)
 
     async def reconcile(self, run: Run, watch: Watch) -> Result:
         """Raises Gone, and ApiError for a write of ours that was refused."""
         served = await patiently(partial(self.client.discovery.resource, run.key.kind))
-        writer = Writer(self.client, run)
-        reporter = Reporter(run, watch, writer, self.events, served.has_status)
-        turn = _Turn(run, watch, writer, reporter)
+        no_status = None if served.has_status else partial(self._note_no_status, run.key.kind)
+        writer = Writer(self.client, run, no_status)
+        turn = _Turn(run, watch, writer, Reporter(run, watch, writer, self.events))
         if watch.finalizer:
             await writer.set_finalizer(watch.finalizer.name, present=True)
         if "deletionTimestamp" in writer.latest["metadata"]:
@@ -83,6 +89,7 @@ class Reconciler:
         outcome = await self._launch(turn, watch, refusal)
         if outcome.succeeded:
             self.related.keep_reads(run.key, run.reads)
+            outcome = _not_permanent(outcome)  # what may still fail is not the role
         if watch.prune:
             outcome = await self.pruner.after(run, watch, turn.writer, outcome)
         # A bad schedule is a failure, but neither stops the role nor is helped by a retry.
@@ -105,8 +112,7 @@ class Reconciler:
             await writer.set_finalizer(finalizer.name, present=False)
             if not others:
                 return Result(outcome)
-        stats = outcome.stats | {"permanent_failure": False}
-        outcome = await turn.reporter.finished(replace(outcome, stats=stats), {})
+        outcome = await turn.reporter.finished(_not_permanent(outcome), {})
         return Result(outcome, retry=not outcome.succeeded)
 
     async def _run_on_schedule(self, turn: _Turn) -> Result:
@@ -121,12 +127,24 @@ class Reconciler:
         following = plan.following(now)
         self.schedules.adopt(run.key, schedule.name, following)
         entry = following.status | {"lastScheduleTime": timestamp(plan.due)}
-        await turn.reporter.write(
-            lambda status: merged(status, {"schedules": {run.schedule: entry}})
-        )
+        if not await turn.reporter.claim(entry):
+            return Result()
         return Result(await turn.reporter.schedule_finished(await self._launch(turn, schedule)))
 
     async def _launch(self, turn: _Turn, step: Step, refusal: str = "") -> Outcome:
         run = turn.run
         run.resource = turn.writer.latest
         return await self.launcher.launch(run, turn.watch, step, refusal=refusal)
+
+    def _note_no_status(self, kind: Kind) -> None:
+        if kind not in self._without_status:
+            self._without_status.add(kind)
+            log.warning(
+                "no status is written, since the kind has no status subresource; "
+                "add `subresources: {status: {}}` to its CRD, or set manageStatus: false",
+                kind=kind.group_kind,
+            )
+
+
+def _not_permanent(outcome: Outcome) -> Outcome:
+    return replace(outcome, stats=without(outcome.stats, "permanent_failure"))

@@ -114,10 +114,12 @@ class Related(Witness):
         edited = not (old and new and old.content == new.content)
         if not edited and traces[0].status == traces[-1].status:
             return
-        uid = traces[-1].uid
+        # A write that changes nothing is answered with the latest version, so the run takes that
+        # for its own. A new status that came with it is news all the same.
+        uid, version = traces[-1].uid, change.version if edited else f"{change.version}/status"
         for reader in self._readers.of(key, (trace.labels for trace in traces)):
-            self._echoes.stirred(reader, Stir(Reason(Cause.READ, key), uid, change.version))
-        stir, healed = Stir(Reason(Cause.DEPENDENT, key), uid, change.version), False
+            self._echoes.stirred(reader, Stir(Reason(Cause.READ, key), uid, version))
+        stir, healed = Stir(Reason(Cause.DEPENDENT, key), uid, version), False
         for owner in self._owners(old.parents if old and edited else ()):
             if _heals(self._watches[owner.kind], owner, key):
                 self._echoes.stirred(owner, stir)

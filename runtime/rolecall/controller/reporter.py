@@ -12,7 +12,7 @@ from rolecall.controller.writer import Writer
 from rolecall.core import conditions
 from rolecall.core.causes import Priority
 from rolecall.core.documents import merged, shortened, timestamp
-from rolecall.core.kinds import Json
+from rolecall.core.kinds import Json, dig
 from rolecall.core.outcome import Outcome
 from rolecall.core.run import Run
 from rolecall.kube.errors import ApiError
@@ -22,11 +22,10 @@ _REFUSALS = (400, 413, 422, 500)  # etcd's own "request is too large" comes as a
 
 
 class Reporter:
-    def __init__(self, run: Run, watch: Watch, writer: Writer, events: Events, has_status: bool):
+    def __init__(self, run: Run, watch: Watch, writer: Writer, events: Events) -> None:
         self._run = run
         self._writer = writer
         self._events = events
-        self._has_status = has_status
         self._managed = watch.manage_status
 
     async def started(self) -> None:
@@ -39,7 +38,7 @@ class Reporter:
 
         try:
             if self._managed:
-                await self.write(change)
+                await self._writer.status(change)
         except ApiError as error:
             log_for(self._run.key).warning("could not write the status", error=str(error))
 
@@ -54,6 +53,23 @@ class Reporter:
 
         return await self._conclude(outcome, change, "RunFailed")
 
+    async def claim(self, entry: Json) -> bool:
+        """Put a scheduled run on record. False if another replica has done so first."""
+        name = self._run.schedule
+
+        def last(status: Json | None) -> object:
+            return dig(status, "schedules", name, "lastScheduleTime")
+
+        before, ours = last(self._writer.latest.get("status")), True
+
+        def change(status: Json) -> Json:
+            nonlocal ours
+            ours = last(status) == before
+            return merged(status, {"schedules": {name: entry}}) if ours else status
+
+        await self._writer.status(change)
+        return ours
+
     async def schedule_finished(self, outcome: Outcome) -> Outcome:
         def change(status: Json, outcome: Outcome) -> Json:
             now = timestamp(datetime.now(UTC))
@@ -62,10 +78,6 @@ class Reporter:
             return merged(status, {"schedules": {self._run.schedule: entry}})
 
         return await self._conclude(outcome, change, "ScheduleFailed")
-
-    async def write(self, change: Callable[[Json], Json]) -> None:
-        if self._has_status:
-            await self._writer.status(change)
 
     @property
     def _generation(self) -> int | None:
@@ -83,7 +95,7 @@ class Reporter:
 
         if not (problem := conditions.report_problem(report)):
             try:
-                await self.write(with_report)
+                await self._writer.status(with_report)
             except ApiError as error:
                 if not report or error.status not in _REFUSALS:
                     raise
@@ -91,7 +103,7 @@ class Reporter:
         if problem:
             log_for(self._run.key).error(problem, job=self._run.ident)
             outcome = replace(outcome, failure=outcome.failure or problem)
-            await self.write(lambda status: change(status, outcome))
+            await self._writer.status(lambda status: change(status, outcome))
         if not outcome.succeeded:
             await self._events.record(self._run, event, outcome.failure)
         return outcome

@@ -10,7 +10,7 @@ import asyncio
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 
 from rolecall.config.watches import Schedule, Watch
 from rolecall.core.causes import Cause, Reason
@@ -19,6 +19,8 @@ from rolecall.core.documents import timestamp
 from rolecall.core.kinds import Json, Key, dig
 
 _LOOK_EVERY = 10.0  # timers follow the monotonic clock, and the wall clock can jump
+_LONGEST_STEP_BACK = timedelta(days=1)  # a time further ahead came from a clock that was wrong
+_PLAN_FIELDS = ("schedule", "timeZone", "nextScheduleTime")
 
 
 @dataclass(frozen=True)
@@ -59,8 +61,10 @@ class Schedules:
             )
         except ValueError as error:
             raise ValueError(f"{source}: {error}") from None
+        latest = next_time(expression, schedule.time_zone, now + _LONGEST_STEP_BACK)
         for known in (remembered, _stored(resource, schedule.name)):
-            if known and (known.expression, known.zone) == (plan.expression, plan.zone):
+            alike = known and (known.expression, known.zone) == (plan.expression, plan.zone)
+            if known and alike and known.due <= latest:
                 plan = known
         self.adopt(key, schedule.name, plan)
         return plan
@@ -74,10 +78,8 @@ class Schedules:
             except ValueError as error:
                 plan = None
                 problems.append(str(error))
-            if plan:
-                patch[schedule.name] = plan.status
-            elif _stored(resource, schedule.name):
-                patch[schedule.name] = dict.fromkeys(("schedule", "timeZone", "nextScheduleTime"))
+            if plan != _stored(resource, schedule.name):
+                patch[schedule.name] = plan.status if plan else dict.fromkeys(_PLAN_FIELDS)
         return {"schedules": patch} if patch else {}, "; ".join(problems)
 
     def adopt(self, key: Key, name: str, plan: Plan) -> None:

@@ -26,7 +26,9 @@ class Writer:
     """Every write carries the resourceVersion that it was worked out from. After a conflict, it
     is worked out again from a fresh copy."""
 
-    def __init__(self, client: Client, run: Run) -> None:
+    def __init__(self, client: Client, run: Run, no_status: Callable[[], None] | None) -> None:
+        """For a kind with no status subresource, `no_status` is called in place of a write."""
+        self._no_status = no_status
         self._client = client
         self._run = run
         self.latest = run.resource
@@ -36,6 +38,9 @@ class Writer:
             old = self.latest.get("status")
             new = change(old if isinstance(old, dict) else {})
             if new == (old or {}):
+                return self.latest
+            if self._no_status:
+                self._no_status()
                 return self.latest
             try:
                 return await self._put({**self.latest, "status": new}, "status")

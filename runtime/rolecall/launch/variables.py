@@ -8,22 +8,24 @@ from rolecall.config.watches import Watch
 from rolecall.core.casing import snake_keys
 from rolecall.core.kinds import Json
 from rolecall.core.run import Run
-from rolecall.core.unsafe import mark_unsafe
+from rolecall.core.unsafe import Unsafe, mark_unsafe
 
 # What says where, as whom or with which program Ansible runs a task. Other names that start with
 # `ansible_`, such as ansible_tower_url, are ordinary fields.
 _HOW_TO_EXECUTE = re.compile(
     r"""ansible_(
-        .*_interpreter | .*_(extra|common)_args | .*_exe(cutable)? | .*_command
+        .*_interpreter | .*_(extra|common)_args | (.*_)?exe(cutable)? | .*_command
       | (become|connection|shell|ssh|scp|sftp|sshpass|paramiko|libssh|winrm|psrp|su|sudo|runas
         |remote|host|private_key|interpreter|module|async|persistent|network|httpapi|netconf
         |control_path|proxy_command|local|facts|config_file|pipelining|timeout|python)(_.*)?
-      | (docker|podman|buildah|kubectl|oc|lxc|lxd|incus|chroot|jail|nsenter|aws_ssm)
-        _(host|user|pod|container|namespace|kubeconfig|context|server|token|pid|.*_key|.*_cert)
+      | (docker|podman|buildah|kubectl|oc|lxc|lxd|incus|chroot|jail|iocage|zone|nsenter|aws_ssm
+        |gcloud|grpc|libvirt|vmware|func|terminal|win_async)_.*
       | (doas|pbrun|pfexec|dzdo|ksu|machinectl|pmrun|sesu|sudosu|run0|enable)_.*
+      | (access_token|certificate_chain|root_certificates|known_hosts)_file
+      | (buffer_read|lock_file)_timeout | platform_type | no_target_syslog | target_log_info
       | user | port | pass(word)? | playbook_python | admin_users | system_tmpdirs
-      | common_remote_group | search_path | loop_var | index_var
-    )""",
+      | common_remote_group | search_path | loop_var | index_var | delegated_vars
+    ) | inventory_hostname(_short)?""",
     re.VERBOSE,
 )
 
@@ -40,7 +42,10 @@ def variables_for(run: Run, watch: Watch, step_vars: Json, facts: Json) -> tuple
     given = {name: value for name, value in fields.items() if name not in withheld}
     given |= {whole: run.resource | {"spec": spec}, f"{whole}_spec": spec}
     if watch.mark_unsafe:
-        given = {name: mark_unsafe(value) for name, value in given.items()}
+        given = {
+            name if name.isidentifier() else Unsafe(name): mark_unsafe(value)
+            for name, value in given.items()
+        }
 
     given["ansible_operator_meta"] = mark_unsafe({"namespace": key.namespace, "name": key.name})
     given["rolecall"] = mark_unsafe(_why(run) | facts)

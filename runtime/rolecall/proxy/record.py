@@ -55,6 +55,8 @@ def _record_write(run: Run, target: RequestTarget, kind: Kind, thing: Json) -> N
     if uid and version and run.seen_versions.get(uid) != version:
         run.changes.add(key)
         run.own_versions.add((uid, version))
+        if target.subresource == "status":  # how the controller names a change of status alone
+            run.own_versions.add((uid, f"{version}/status"))
 
 
 def _may_hold_a_child(run: Run, raw: bytes) -> bool:

@@ -49,16 +49,18 @@ class Pair:
         try:
             parsed = x509.load_pem_x509_certificate(self.certificate)
             names = parsed.extensions.get_extension_for_class(x509.SubjectAlternativeName).value
-        except (ValueError, x509.ExtensionNotFound):
+            key = serialization.load_pem_private_key(self.key, password=None)
+        except (ValueError, TypeError, x509.ExtensionNotFound):
             return False
-        return parsed.not_valid_after_utc > until and all(_host(host) in names for host in hosts)
+        usable = key.public_key() == parsed.public_key() and parsed.not_valid_after_utc > until
+        return usable and all(_host(host) in names for host in hosts)
 
     def load_into(self, tls: ssl.SSLContext) -> ssl.SSLContext:
         """New connections get this pair. A bad one raises SSLError and changes nothing."""
         with tempfile.NamedTemporaryFile() as file:  # ssl reads from files only
             file.write(self.certificate + b"\n" + self.key)
             file.flush()
-            server_context().load_cert_chain(file.name)
+            server_context().load_cert_chain(file.name, password="")  # or OpenSSL may prompt
             tls.load_cert_chain(file.name)
         return tls
 

@@ -38,9 +38,9 @@ def listen(address: str, flag: str) -> socket.socket:
 
 @asynccontextmanager
 async def serve(
-    handler: Handler, listener: socket.socket, tls: ssl.SSLContext | None = None
+    handler: Handler, listener: socket.socket, tls: ssl.SSLContext | None = None, grace: float = 1
 ) -> AsyncIterator[int]:
-    """Gives the port. A handler is cancelled when its client goes."""
+    """Gives the port. A handler is cancelled when its client goes, or `grace` after the end."""
 
     async def with_a_larger_body(request: web.BaseRequest) -> web.StreamResponse:
         return await handler(request.clone(client_max_size=_MAX_BODY))
@@ -48,7 +48,7 @@ async def serve(
     server = web.Server(
         with_a_larger_body, access_log=None, handler_cancellation=True, max_line_size=_LONGEST_LINE
     )
-    runner = web.ServerRunner(server, shutdown_timeout=1)
+    runner = web.ServerRunner(server, shutdown_timeout=grace)
     await runner.setup()
     try:
         await web.SockSite(runner, listener, ssl_context=tls).start()

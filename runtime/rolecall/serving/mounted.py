@@ -1,4 +1,7 @@
-"""A certificate in a mounted folder, served afresh whenever it is rotated."""
+"""A certificate in a mounted folder, served afresh whenever it is rotated.
+
+The two small files are polled: a busy node often has no inotify instance left.
+"""
 
 from __future__ import annotations
 
@@ -9,22 +12,13 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import structlog
-from watchdog import events
-from watchdog.observers import Observer
 
 from rolecall.core.errors import UserError
 from rolecall.serving.certificates import Pair, server_context
 
 log = structlog.get_logger()
 
-# Not opening or reading, which our own reload causes. Kubelet's swap of a symlink is a move.
-_WRITES: list[type[events.FileSystemEvent]] = [
-    events.FileCreatedEvent,
-    events.FileModifiedEvent,
-    events.FileMovedEvent,
-    events.DirCreatedEvent,
-    events.DirMovedEvent,
-]
+_LOOK_EVERY = 1.0
 
 
 def is_mounted(folder: Path) -> bool:
@@ -33,30 +27,33 @@ def is_mounted(folder: Path) -> bool:
 
 @contextmanager
 def mounted_certificate(folder: Path) -> Iterator[ssl.SSLContext]:
-    tls, loop = server_context(), asyncio.get_running_loop()
+    tls, loop, failures = server_context(), asyncio.get_running_loop(), 0
 
-    def load() -> None:
-        Pair((folder / "tls.crt").read_bytes(), (folder / "tls.key").read_bytes()).load_into(tls)
-
-    def reload() -> None:
+    def look() -> None:
+        nonlocal served, timer, failures
+        timer = loop.call_later(_LOOK_EVERY, look)
         try:
-            load()
-        except OSError as error:  # one of the two files may not be written yet
-            log.debug("kept the last certificate", folder=str(folder), error=str(error))
-
-    class Handler(events.FileSystemEventHandler):
-        def on_any_event(self, event: events.FileSystemEvent) -> None:
-            loop.call_soon_threadsafe(reload)
-
-    observer = Observer()
-    observer.schedule(Handler(), str(folder), event_filter=_WRITES)
-    observer.start()
-    try:
-        try:
-            load()
+            if (pair := _read(folder)) != served:
+                pair.load_into(tls)
+                served = pair
+                log.info("serving a new certificate", folder=str(folder))
+            failures = 0
         except OSError as error:
-            raise UserError(f"{folder}: cannot serve tls.crt with tls.key: {error}") from None
+            failures += 1
+            if failures == 2:  # the first time, one of the files may not be written yet
+                log.warning("kept the last certificate", folder=str(folder), error=str(error))
+
+    try:
+        served = _read(folder)
+        served.load_into(tls)
+    except OSError as error:
+        raise UserError(f"{folder}: cannot serve tls.crt with tls.key: {error}") from None
+    timer = loop.call_later(_LOOK_EVERY, look)
+    try:
         yield tls
     finally:
-        observer.stop()
-        observer.join()
+        timer.cancel()
+
+
+def _read(folder: Path) -> Pair:
+    return Pair((folder / "tls.crt").read_bytes(), (folder / "tls.key").read_bytes())
