@@ -55,6 +55,8 @@ async def preview(settings: Settings, watches: Sequence[Watch], resource: Json) 
             run = await _as_it_would_be_stored(client, resource)
         except ApiError as error:
             raise UserError(f"{kind.kind} {resource['metadata']['name']}: {error}") from None
+        if not watch.selector.parsed.matches(run.resource["metadata"].get("labels")):
+            raise UserError(f"no role would run for {run.key}: the watch's selector leaves it out")
         engine, tasks = engine_for(settings, [watch]), _Tasks()
         stack.push_async_callback(engine.close)
         await engine.start()

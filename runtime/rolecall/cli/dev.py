@@ -80,9 +80,8 @@ def dev(once: bool, timeout: float, kubeconfig: Path | None, verbose: bool, outp
         sys.exit(130 if once else 0)
 
     if output == "json":
-        click.echo(
-            json.dumps({"ready": not verdict.failure, "resources": verdict.reports}, indent=2)
-        )
+        result = {"ready": not verdict.failure, "standInPods": not kubeconfig}
+        click.echo(json.dumps(result | {"resources": verdict.reports}, indent=2))
     else:
         for report in verdict.reports:
             console.print()
@@ -90,5 +89,6 @@ def dev(once: bool, timeout: float, kubeconfig: Path | None, verbose: bool, outp
         console.print()
     if verdict.failure:
         raise click.ClickException(text(verdict.failure).plain)
-    console.print(text(f"{count(len(verdict.reports), 'sample')} Ready.", "green"))
+    caveat = text("" if kubeconfig else " Pods are stand-ins: no container ran.", "dim")
+    console.print(text(f"{count(len(verdict.reports), 'sample')} Ready.", "green") + caveat)
     return None

@@ -7,6 +7,8 @@ from typing import TYPE_CHECKING
 
 import click
 
+from rolecall.cli.generate_rbac import rbac
+
 if TYPE_CHECKING:
     from rolecall.authoring.output import Files
 
@@ -24,6 +26,9 @@ def generate() -> None:
     Example:
       rolecall generate crds
     """
+
+
+generate.add_command(rbac)
 
 
 @generate.command()

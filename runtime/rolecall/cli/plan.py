@@ -34,8 +34,11 @@ def plan(file: Path, namespace: str | None, kubeconfig: Path | None, output: str
     from rolecall.dev.plan_view import print_plan
     from rolecall.dev.screen import console_for
 
-    show_warnings(lambda message: click.echo(f"warning: {message}", err=True))
-    found = asyncio.run(plans(file, namespace, kubeconfig))
+    def warn(message: str) -> None:
+        click.echo(f"warning: {message}", err=True)
+
+    show_warnings(warn)
+    found = asyncio.run(plans(file, namespace, kubeconfig, warn))
     if output == "json":
         click.echo(json.dumps({"plans": found}, indent=2))
     else:

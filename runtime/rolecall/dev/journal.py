@@ -58,11 +58,16 @@ class Journal(Observer):
         self.child_kinds: dict[Kind, set[Kind]] = {}
         """By the owner's kind."""
         self.running: dict[str, Entry] = {}
+        self._skipped: dict[str, str] = {}
+        self._ran: set[str] = set()
         self.changes: dict[tuple[Key, str], float] = {}
         """For a resource and a task, when the last run began in which it changed something."""
 
     def is_running(self, key: Key) -> bool:
         return any(entry.run.key == key for entry in self.running.values())
+
+    def always_skipped(self) -> list[str]:
+        return [f"{name} ({at})" for at, name in self._skipped.items() if at not in self._ran]
 
     def run_started(self, run: Run) -> None:
         entry = self.running[run.ident] = Entry(run)
@@ -78,6 +83,11 @@ class Journal(Observer):
         entry.outcome, entry.ended = outcome, time.monotonic()
         self.calls |= run.calls
         self.child_kinds.setdefault(run.key.kind, set()).update(run.child_kinds)
+        for task in entry.tasks:
+            if task.status == "skipped":
+                self._skipped[task.place] = run.mask(task.name)
+            else:
+                self._ran.add(task.place)
         if run.schedule:
             self.scheduled.add((run.key, run.schedule))
         elif run.cause != Cause.ADMISSION:

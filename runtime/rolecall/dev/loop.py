@@ -15,13 +15,14 @@ from rolecall.authoring.output import differing
 from rolecall.authoring.project import Project as Sources
 from rolecall.config.watches import Watch
 from rolecall.core.errors import UserError
-from rolecall.core.kinds import Json
+from rolecall.core.kinds import Json, Key
 from rolecall.dev.board import Board
 from rolecall.dev.changes import Changes
 from rolecall.dev.cluster import Cluster
 from rolecall.dev.describe import reports
 from rolecall.dev.journal import Journal
 from rolecall.dev.lines import Lines
+from rolecall.dev.manifests import Manifest
 from rolecall.dev.project import Project
 from rolecall.dev.readiness import NotInTime, reconciled, until_ready
 from rolecall.dev.session import Session, open_session, settings_for
@@ -94,7 +95,7 @@ async def _reload(session: Session, view: Lines, saved: set[Path]) -> None:
     if saved:
         names = sorted(map(str, saved))
         view.say(f"saved {', '.join(names[:3])}{' and more' if names[3:] else ''}", "cyan")
-    restarted = False
+    before, restarted, broken = dict(session.samples), False, False
     try:
         project = Project.read()
         if session.settings.watches_file in saved:
@@ -103,14 +104,22 @@ async def _reload(session: Session, view: Lines, saved: set[Path]) -> None:
         restarted = await session.configure(project)
         await session.apply(project.samples)
     except (UserError, ApiError) as error:
+        broken = True
         view.problem(str(error))
     else:
         view.problem("")
     configuration = ("config", session.settings.watches_file.name)
-    if not restarted and any(path.parts[0] not in configuration for path in saved):
+    of_roles = any(path.parts[0] not in configuration for path in saved)
+    if saved and not restarted and (of_roles or not (broken or _edited(before, session.samples))):
         session.rerun()
     if any(path.parent.name == "meta" for path in saved):
         _mention_stale_crds(view)
+
+
+def _edited(before: dict[Key, Manifest], after: dict[Key, Manifest]) -> bool:
+    """Whether a sample has changed in a way that runs it anyway."""
+    specs = [{key: each.data.get("spec") for key, each in one.items()} for one in (before, after)]
+    return specs[0] != specs[1]
 
 
 def _introduce(cluster: Cluster, project: Project, view: Lines) -> None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import difflib
+import re
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
@@ -15,6 +16,7 @@ from rolecall.core.kinds import Json, Key
 from rolecall.core.masking import MASK, Secrets
 from rolecall.core.outcome import TaskResult
 from rolecall.dev.cluster import usual_namespace
+from rolecall.dev.environment import without_detours
 from rolecall.dev.manifests import read_manifests
 from rolecall.dev.project import read_watches
 from rolecall.kube.client import Client
@@ -25,16 +27,26 @@ _BOOKKEEPING = ("managedFields", "resourceVersion", "generation", "uid", "creati
 _LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"  # repeats a Secret's values
 # These report a change in check mode without sending the request that would show it.
 _SILENT = ("k8s_cp", "k8s_drain", "k8s_exec", "k8s_rollback", "k8s_scale", "k8s_taint")
+_COMMANDS = ("command", "shell", "script", "raw", "uri")
+_CHECK_MODE = re.compile(r'"msg": "[^"]*check.mode', re.IGNORECASE)
 
 
-async def plans(file: Path, namespace: str | None, kubeconfig: Path | None) -> list[Json]:
+async def plans(
+    file: Path, namespace: str | None, kubeconfig: Path | None, warn: Callable[[str], None]
+) -> list[Json]:
     """One for each object in the file that is of a watched kind."""
     watches = read_watches().watches
     kinds = {watch.gvk for watch in watches}
-    manifests = [each for each in read_manifests(file) if each.kind in kinds]
+    everything = read_manifests(file)
+    manifests = [each for each in everything if each.kind in kinds]
     if not manifests:
         names = ", ".join(f"{kind.kind} in {kind.api_version}" for kind in sorted(kinds))
         raise UserError(f"{file} holds nothing of a kind that watches.yaml has: {names}")
+    for other in (Key.of(each.data) for each in everything if each.kind not in kinds):
+        warn(f"{other} is not of a watched kind, so roles see it as it is in the cluster")
+    # Only with both does Ansible say why it skipped a task.
+    env = without_detours() | {"ANSIBLE_DISPLAY_SKIPPED_HOSTS": "true"}
+    settings = Settings(kubeconfig=kubeconfig, env=env, ansible_args="-v")
     found = []
     async with Client(Credentials.load(kubeconfig)) as client:
         for manifest in manifests:
@@ -43,7 +55,7 @@ async def plans(file: Path, namespace: str | None, kubeconfig: Path | None) -> l
             resource = manifest.data | {"metadata": metadata | {"namespace": home}}
             try:
                 stored = await client.get(Key.of(resource))
-                seen = await preview(Settings(kubeconfig=kubeconfig), watches, resource)
+                seen = await preview(settings, watches, resource)
             except (ApiError, UserError) as error:
                 raise manifest.problem(str(error)) from None
             found.append(_plan(seen, stored))
@@ -52,13 +64,9 @@ async def plans(file: Path, namespace: str | None, kubeconfig: Path | None) -> l
 
 def _plan(seen: Preview, stored: Json | None) -> Json:
     run = seen.run
-    # Each dry run starts from what is stored, so an object's last write is the one to show.
-    writes = {
-        (each.key, (each.after or each.before or {}).get("kind")): each for each in run.rehearsed
-    }
     changes = [
         change(run.key, stored, run.resource, run.secrets),
-        *(change(key, before, after, run.secrets) for key, before, after in writes.values()),
+        *(change(key, before, after, run.secrets) for key, before, after in run.rehearsed),
         *(
             change(Key.of(gone), gone, None, run.secrets) | {"action": "prune"}
             for gone in seen.pruned
@@ -66,8 +74,8 @@ def _plan(seen: Preview, stored: Json | None) -> Json:
     ]
     return {
         **_names(run.key),
-        "changes": [each for each in changes if each["diff"]],
-        "unchanged": sum(not each["diff"] for each in changes),
+        # Each dry run starts from what is stored, so a write that is repeated looks the same.
+        "changes": list({str(each): each for each in changes if each["diff"]}.values()),
         "unpredicted": list(_unpredicted(seen.tasks, run.mask)),
         "refused": run.refused,
         "failure": seen.outcome.failure,
@@ -78,8 +86,8 @@ def change(key: Key, before: Json | None, after: Json | None, secrets: Secrets) 
     old, new = (_shown(thing, with_status=bool(before and after)) for thing in (before, after))
     if key.kind.group_kind == "Secret":
         old, new = _hidden(old, new, "before"), _hidden(new, old, "after")
-    lines = [dump(secrets.mask_data(thing)).splitlines() if thing else [] for thing in (old, new)]
-    diff = list(difflib.unified_diff(*lines, lineterm=""))[2:]
+    left, right = (dump(secrets.mask_data(it)).splitlines() if it else [] for it in (old, new))
+    diff = list(difflib.unified_diff(left, right, lineterm=""))[2:]
     if old != new and not diff:
         diff = ["  (only values that come from a Secret differ)"]
     action = "update" if before and after else "create" if after else "delete"
@@ -119,8 +127,10 @@ def _hidden(secret: Json, other: Json, side: str) -> Json:
 def _unpredicted(tasks: list[TaskResult], mask: Callable[[str], str]) -> Iterator[Json]:
     for task in tasks:
         module = task.action.rpartition(".")[2]
-        if task.status == "skipped" and "check mode" in task.message.lower():
+        if task.status == "skipped" and _CHECK_MODE.search(task.output):
             why = "it does not run in check mode"
+        elif task.status == "skipped" and "censored" in task.output and module in _COMMANDS:
+            why = "it was skipped, and no_log hides whether that was for check mode"
         elif task.status == "changed" and (module in _SILENT or module.startswith("helm")):
             why = "it would change something, but does not say what"
         elif task.status in ("failed", "ignored", "unreachable"):

@@ -7,7 +7,7 @@ from collections import Counter
 from rich.console import Console
 
 from rolecall.core.kinds import Json
-from rolecall.dev.screen import text
+from rolecall.dev.screen import count, text
 
 _ACTIONS = {"create": "green", "update": "yellow", "delete": "red", "prune": "red"}
 _LINES = {"+": "green", "-": "red", "@": "dim"}
@@ -27,12 +27,16 @@ def print_plan(console: Console, plan: Json) -> None:
             console.print(text(f"  {task['task']} ({task['place']}): {reason}"))
         for request in plan["refused"]:
             console.print(text(f"  {request} was refused, since it has no dry run"))
+        if any(change["action"] == "prune" for change in plan["changes"]):
+            console.print(text("  A child that one of these writes or reads will not be pruned."))
         console.print()
     if plan["failure"]:
         console.print(text(f"The run failed, so the plan is incomplete: {plan['failure']}", "red"))
     actions = Counter(change["action"] for change in plan["changes"])
     counts = [f"{actions[action]} to {action}" for action in _ACTIONS if actions[action]]
-    summary = ", ".join((*(counts or ["no changes"]), f"{plan['unchanged']} unchanged"))
+    summary = ", ".join(counts) or "no changes"
+    if plan["unpredicted"]:
+        summary += f"; {count(len(plan['unpredicted']), 'task')} not predicted"
     console.print(text(f"{_title(plan)}: {summary}", "bold"))
 
 

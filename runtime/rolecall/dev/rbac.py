@@ -38,7 +38,7 @@ async def role_file(cluster: Cluster, project: Project, seconds: float, say: Say
         needs = [n for w in project.watches for n in operator_needs(w, children.get(w.gvk, set()))]
         plurals = await _plurals(session, {need.kind for need in needs}, say)
     granted = rights(session.journal.calls, needs, plurals)
-    for warning in _gaps(project, sampled, granted):
+    for warning in _gaps(project, session.journal, sampled, granted):
         say(f"warning: {warning}")
     role = {
         "apiVersion": "rbac.authorization.k8s.io/v1",
@@ -75,12 +75,20 @@ async def _plurals(session: Session, kinds: set[Kind], say: Say) -> dict[Kind, s
     return plurals
 
 
-def _gaps(project: Project, sampled: set[Kind], granted: set[Right]) -> list[str]:
+def _gaps(project: Project, journal: Journal, sampled: set[Kind], granted: set[Right]) -> list[str]:
     gaps = [
         f"{watch.kind} has no sample, so nothing that its role does is covered"
         for watch in project.watches
         if watch.gvk not in sampled
     ]
+    ran = {(key.kind, name) for key, name in journal.scheduled}
+    gaps += [
+        f"the schedule {schedule.name} of {watch.kind} never ran, since no sample sets it"
+        for watch in project.watches
+        for schedule in watch.schedules
+        if watch.gvk in sampled and (watch.gvk, schedule.name) not in ran
+    ]
     if any(r.group == "rbac.authorization.k8s.io" and r.verb == "create" for r in granted):
         gaps.append("a role hands out RBAC, so the operator also needs every right that it grants")
-    return [*gaps, "tasks that never ran for these samples are not covered"]
+    skipped = "".join(f"\n  skipped: {task}" for task in sorted(journal.always_skipped()))
+    return [*gaps, f"tasks that never ran for these samples are not covered{skipped}"]

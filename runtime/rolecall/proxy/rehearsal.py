@@ -7,7 +7,7 @@ from contextlib import suppress
 
 from aiohttp import web
 
-from rolecall.core.kinds import Json, Key, Kind
+from rolecall.core.kinds import Json, Key, Kind, dig
 from rolecall.core.run import Rehearsed, Run
 from rolecall.kube.client import Client
 from rolecall.kube.discovery import Resource
@@ -18,6 +18,7 @@ from rolecall.proxy.record import objects_in
 from rolecall.proxy.target import RequestTarget
 
 _DELETIONS = ("delete", "deletecollection")
+_PARTS = ("", "status", "scale", "resize", "ephemeralcontainers")  # these can be read back
 
 
 def check_access(run: Run, target: RequestTarget, request: web.BaseRequest) -> None:
@@ -54,7 +55,8 @@ def dry_body(target: RequestTarget, raw: bytes) -> bytes:
 async def current(client: Client, target: RequestTarget, resource: Resource) -> Json | None:
     """The object that a write is about to be rehearsed on, if it exists and can be read."""
     if target.name:
-        path = resource.path(target.namespace, target.name, target.subresource)
+        part = target.subresource if target.subresource in _PARTS else ""
+        path = resource.path(target.namespace, target.name, part)
         with suppress(ApiError):
             return await client.call("GET", path)
     return None
@@ -64,10 +66,12 @@ def record(run: Run, target: RequestTarget, kind: Kind, before: Json | None, raw
     for after in objects_in(raw):
         key = Key(kind, target.namespace, target.name or after["metadata"].get("name", ""))
         run.writes.add(key)
-        if target.verb in _DELETIONS:
+        if target.verb in _DELETIONS or target.subresource == "eviction":
             run.rehearsed.append(Rehearsed(key, before or after, None))
-        else:
+        elif target.subresource in _PARTS:
             run.rehearsed.append(Rehearsed(key, before, after))
+        elif target.subresource == "token":
+            run.secrets.add(dig(after, "status", "token") or "")
         if target.is_secret:
             run.secrets.learn(before or {})
             run.secrets.learn(after)

@@ -12,6 +12,8 @@ from typing import Any
 
 from molecule.driver.base import Driver
 
+from rolecall.dev.environment import without_detours
+
 
 class Rolecall(Driver):
     title = "A local Kubernetes control plane, with the project's operator running against it."
@@ -32,6 +34,8 @@ class Rolecall(Driver):
         """The host's variables. molecule asks for them before each step."""
         home = Path(self._config.scenario.ephemeral_directory)
         # Set here so that no playbook of the scenario can reach the user's usual cluster.
+        for name in os.environ.keys() - without_detours().keys():
+            del os.environ[name]
         kubeconfig = str(home / "kubeconfig")
         self._config.config_data["ansible"]["env"].update(
             KUBECONFIG=kubeconfig, K8S_AUTH_KUBECONFIG=kubeconfig
