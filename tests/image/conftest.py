@@ -7,6 +7,7 @@ import shutil
 import signal
 import subprocess
 import sys
+from contextlib import suppress
 from pathlib import Path
 from urllib.parse import urlsplit
 
@@ -19,6 +20,16 @@ from rolecall.testing import eventually, free_port
 REPOSITORY = Path(__file__).parents[2]
 SUITE = "bookworm"
 BUILD_FLAGS = ["--isolation=chroot", "--pull-never"]
+
+# In memory, because dpkg waits for the disk after each file.
+BOOTSTRAP = """
+suite=$1 root=$2 archive=$3
+mkdir "$root"
+mount -t tmpfs -o mode=755 tmpfs "$root"
+debootstrap --variant=minbase --include=python3,python3-venv,ca-certificates "$suite" "$root"
+tar --create --file="$archive" --directory="$root" --exclude=./var/cache/apt \\
+    --exclude='./var/lib/apt/lists/*' --exclude=./usr/share/doc --exclude=./usr/share/locale .
+"""
 
 # Runs in namespaces of its own, so the mounts end with the container.
 AS_A_POD = """
@@ -44,18 +55,17 @@ def output(*command, **options):
     return done.stdout.strip()
 
 
+def children(pid):
+    return [int(word) for word in Path(f"/proc/{pid}/task/{pid}/children").read_text().split()]
+
+
 def debian_root(scratch):
     """An archive of the smallest Debian with a Python, made once and then cached."""
     archive = CACHE / f"debian-{SUITE}.tar"
     if not archive.exists():
-        packages = "--include=python3,python3-venv,ca-certificates"
-        output("unshare", "--mount", "debootstrap", "--variant=minbase", packages, SUITE, scratch)
-        unneeded = ["var/cache/apt", "var/lib/apt/lists/*", "usr/share/doc", "usr/share/locale"]
-        excludes = [f"--exclude=./{path}" for path in unneeded]
         partial = archive.with_suffix(f".{os.getpid()}")
-        output("tar", "--create", f"--file={partial}", *excludes, f"--directory={scratch}", ".")
+        output("unshare", "--mount", "sh", "-ec", BOOTSTRAP, "bootstrap", SUITE, scratch, partial)
         partial.rename(archive)
-        shutil.rmtree(scratch)
     return archive
 
 
@@ -64,8 +74,12 @@ class Builder:
 
     def __init__(self, home):
         self.home = home
-        self._buildah = ["buildah", "--storage-driver=vfs", f"--root={home}/store"]
-        self._buildah.append(f"--runroot={home}/run")
+        # vfs works anywhere, but copies every file for each layer and each container.
+        for driver in ("overlay", "vfs"):
+            folders = [f"--root={home}/{driver}", f"--runroot={home}/{driver}-run"]
+            self._buildah = ["buildah", f"--storage-driver={driver}", *folders]
+            if subprocess.run([*self._buildah, "images"], capture_output=True).returncode == 0:
+                break
 
     def __call__(self, *arguments):
         return output(*self._buildah, *arguments)
@@ -121,6 +135,7 @@ def builder(tmp_path_factory):
         builder.load(debian_root(builder.home / "debian"), "debian")
         yield builder
     finally:
+        builder("rm", "--all")
         shutil.rmtree(builder.home)
 
 
@@ -138,7 +153,7 @@ class Pod:
         self.home = home
         self.process = None
 
-    def start(self, image, namespace, account, arguments=(), env=None):
+    def start(self, image, namespace, account, arguments=(), env=None, entry=None):
         grant = f"/api/v1/namespaces/{namespace}/serviceaccounts/{account}/token"
         token = self.api.call("POST", grant, {"spec": {}})["status"]["token"]
         files = {"token": token, "namespace": namespace, "ca.crt": self.api.ca.read_text()}
@@ -152,7 +167,8 @@ class Pod:
         self.probes, self.metrics, webhooks = (f"127.0.0.1:{free_port()}" for _ in range(3))
         ports = [f"--health-probe-bind-address={self.probes}", f"--proxy-port={free_port()}"]
         ports += [f"--metrics-bind-address={self.metrics}", f"--webhook-bind-address={webhooks}"]
-        command = image.command(self.home, *image.config["Entrypoint"], *arguments, *ports, env=env)
+        entry = entry or image.config["Entrypoint"]
+        command = image.command(self.home, *entry, *arguments, *ports, env=env)
         with (self.home / "log").open("wb") as log:
             self.process = subprocess.Popen(
                 command, stdin=subprocess.DEVNULL, stdout=log, stderr=log
@@ -163,9 +179,23 @@ class Pod:
 
     def stop(self):
         """Send SIGTERM to process 1, as a kubelet does, and return the exit status."""
-        pid = self.process.pid
-        os.kill(int(Path(f"/proc/{pid}/task/{pid}/children").read_text()), signal.SIGTERM)
+        os.kill(self.pid, signal.SIGTERM)
         return self.process.wait(60)
+
+    @property
+    def pid(self):
+        """The container's process 1, as this machine numbers it."""
+        (pid,) = children(self.process.pid)
+        return pid
+
+    @property
+    def children(self):
+        """The name of each child of process 1, zombies too, with its number."""
+        found = {}
+        for pid in children(self.pid):
+            with suppress(OSError):
+                found[Path(f"/proc/{pid}/comm").read_text().strip()] = pid
+        return found
 
     @property
     def log(self):

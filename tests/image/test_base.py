@@ -1,9 +1,13 @@
 """What the Dockerfiles of existing operators rely on."""
 
 import json
+import os
+import signal
 from zipfile import ZipFile
 
 import pytest
+
+from rolecall.testing import eventually
 
 pytestmark = pytest.mark.xdist_group("image")
 
@@ -65,6 +69,16 @@ def test_tini_reaps_orphans_as_process_one(image, tmp_path):
     orphan = "pid=$(sh -c 'sleep 0.1 >/dev/null & echo $!')"
     script = f"{orphan}; while [ -e /proc/$pid ]; do sleep 0.1; done; echo $PPID"
     assert image.output(tmp_path, "/tini", "--", "bash", "-c", script) == "1"
+
+
+def test_without_tini_the_operator_reaps_and_stops_as_process_one(image, op, pod):
+    op.run_as()
+    script = 'echo [] >/tmp/none.yaml; (sleep 600 &); exec ansible-operator run "$@"'
+    entry = ["sh", "-c", script, "sh", "--watches-file=/tmp/none.yaml", "--engine=stock"]
+    pod.start(image, op.namespace, "operator", entry=entry)
+    os.kill(pod.children["sleep"], signal.SIGKILL)
+    eventually(lambda: "sleep" not in pod.children, "the orphan is reaped")
+    assert pod.stop() == 0
 
 
 def test_a_derived_image_runs_with_what_it_installed(builder, image, op, pod):

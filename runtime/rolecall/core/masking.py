@@ -7,12 +7,14 @@ import json
 from collections.abc import Iterable
 from contextlib import suppress
 from typing import Any
+from urllib.parse import quote
 
 from rolecall.core.kinds import Json
 
 MASK = "********"
 SHORTEST = 4  # hiding every "1" or "no" would leave nothing to read
 _SHORTEST_LINE = 8
+_LONGEST_QUOTED = 4096  # nothing longer goes in a URL or an argument, and quoting is slow
 _FEW = 200
 
 
@@ -36,10 +38,13 @@ class Secrets:
         """Also in the forms that it is printed in: encoded, escaped, or line by line."""
         if len(text) < SHORTEST or text in self._public:
             return
-        escaped = json.dumps(text, ensure_ascii=False)[1:-1]
-        encoded = base64.b64encode(text.encode(errors="replace")).decode()
-        self._keep(text, text.strip(), encoded, repr(text)[1:-1], json.dumps(text)[1:-1])
-        self._keep(escaped, json.dumps(escaped, ensure_ascii=False)[1:-1])
+        raw = text.encode(errors="replace")
+        forms = {text, text.strip(), base64.b64encode(raw).decode()}
+        if len(text) <= _LONGEST_QUOTED:  # as the filters `urlencode` and `quote` leave it
+            forms |= {quote(raw), text.replace("'", "'\"'\"'")}
+        for _ in range(2):  # once by a role's filter, and again by Ansible as it prints
+            forms |= {escaped for form in forms for escaped in _escapes(form)}
+        self._keep(*forms)
         lines = (line.strip() for line in text.splitlines())
         self._keep(*(line for line in lines if len(line) >= _SHORTEST_LINE))
 
@@ -61,6 +66,13 @@ class Secrets:
 
     def _keep(self, *forms: str) -> None:
         self._values.update(f for f in forms if len(f) >= SHORTEST and f not in self._public)
+
+
+def _escapes(text: str) -> list[str]:
+    if text.isascii() and text.isprintable() and '"' not in text and "\\" not in text:
+        return []
+    literals = (repr(text), json.dumps(text), json.dumps(text, ensure_ascii=False))
+    return [literal[1:-1] for literal in literals]
 
 
 def _texts(mapping: Any) -> list[str]:

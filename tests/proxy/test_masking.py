@@ -1,0 +1,83 @@
+"""However a run meets a Secret, its values are in nothing that the operator leaves behind."""
+
+import base64
+import json
+
+from rolecall.testing import eventually
+
+STORED = {
+    "got": "canary/it's@got",
+    "listed": 'canary "quoted" \\ é',
+    "looked-up": "canary-line-one\ncanary-line-two\n",
+    "shown": "canary-by-kubectl",
+}
+WRITTEN = ["canary-written", "canary-protobuf"]
+
+ROLE = """
+    - name: Print a value before it is stored
+      debug: {msg: "new {{ 'yranac' | reverse }}-written"}
+    - kubernetes.core.k8s:
+        namespace: "{{ ansible_operator_meta.namespace }}"
+        definition:
+          {apiVersion: v1, kind: Secret, metadata: {name: written}, stringData: {key: "{{ new }}"}}
+    - shell: $KUBECTL create secret generic protobuf --from-literal=key={{ by_protobuf }}
+    - kubernetes.core.k8s_info:
+        {kind: Secret, name: got, namespace: "{{ ansible_operator_meta.namespace }}"}
+      register: got
+    - kubernetes.core.k8s_info:
+        kind: Secret
+        label_selectors: [name=listed]
+        namespace: "{{ ansible_operator_meta.namespace }}"
+      register: listed
+    - shell: $KUBECTL get secret shown --output=jsonpath={.data.key} | base64 -d
+      register: shown
+    - set_fact:
+        values:
+          - "{{ new }}"
+          - "{{ by_protobuf }}"
+          - "{{ got.resources[0].data.key | b64decode }}"
+          - "{{ listed.resources[0].data.key | b64decode }}"
+          - "{{ shown.stdout }}"
+          - >-
+            {{ lookup('kubernetes.core.k8s', kind='Secret', resource_name='looked-up',
+                      namespace=ansible_operator_meta.namespace).data.key | b64decode }}
+    - {name: "Log in with {{ values[2] }}", debug: {msg: "{{ item }}"}, loop: "{{ values }}"}
+    - debug: {msg: "{{ values[2] | quote }} {{ values[2] | urlencode }}"}
+    - set_stats: {data: {status: {tried: "{{ values }}"}}}
+    - fail: {msg: "refused: {{ values | join(' ') }} {{ values | to_json }}"}
+    """
+
+
+def test_values_stay_out_of_logs_status_events_and_files(op):
+    for name, value in STORED.items():
+        metadata = {"name": name, "labels": {"name": name}}
+        op.api.call(
+            "POST", op.core("secrets"), {"metadata": metadata, "stringData": {"key": value}}
+        )
+    op.write(
+        "roles/widget/vars/main.yml",
+        """
+        new: "{{ 'yranac' | reverse }}-written"
+        by_protobuf: "{{ 'yranac' | reverse }}-protobuf"
+        """,
+    )
+    op.role(ROLE)
+    op.env |= {"ANSIBLE_DEBUG_LOGS": "true", "KUBECACHEDIR": str(op.root / "cache")}
+    op.start("--ansible-log-events=Everything", "--ansible-verbosity=4")
+    op.create({})
+    assert "refused: ********" in op.until("Failure")["message"]
+    op.patch(metadata={"annotations": {"rolecall/paused": "true"}})
+    (event, *_) = eventually(lambda: op.api.get(op.core("events"))["items"], "an Event")
+    kept = [file for file in (op.root / "tmp").glob("*/kept/**/*") if file.is_file()]
+    places = {
+        "status": json.dumps(op.status()),
+        "Event": json.dumps(event),
+        "files": "".join(file.read_text() for file in kept),
+        "log": op.log,
+    }
+    assert op.status()["tried"] == ["********"] * 6
+    encoded = [base64.b64encode(v.encode()).decode() for v in (*STORED.values(), *WRITTEN)]
+    for place, text in places.items():
+        assert "refused: ********" in text, place
+        for form in ("canary", *encoded):
+            assert form not in text, f"{place}: {text[max(text.find(form) - 200, 0) :][:300]}"
