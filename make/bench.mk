@@ -11,4 +11,4 @@ $(VENV)/ansible-2.19/installed: make/bench.mk | install
 pytest drills: ansible-2.19
 
 bench: install
-	python benchmarks/speed.py
+	PYTHONPATH=tests python benchmarks/speed.py

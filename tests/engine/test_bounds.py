@@ -61,16 +61,16 @@ def test_closing_ends_every_process_and_removes_every_file(warm):
 
 
 @pytest.mark.parametrize("victim", ["supervisor", "ansible-playbook"])
-def test_a_killed_process_fails_its_own_run_alone(warm, victim):
-    running = start_stubborn(warm)
-    pid = warm.parent()
+def test_a_killed_process_fails_its_own_run_alone(engine, victim):
+    running = start_stubborn(engine)
+    pid = engine.parent()
     for _ in range(1 if victim == "supervisor" else 2):
-        pid = min(child for child, parent in warm.processes().items() if parent == pid)
+        pid = min(child for child, parent in engine.processes().items() if parent == pid)
     os.kill(pid, signal.SIGKILL)
     assert "killed" in running.result(60).failure
-    only_the_parent_is_left(warm)
-    warm.role("- debug:")
-    warm.succeed()
+    only_the_parent_is_left(engine)
+    engine.role("- debug:")
+    engine.succeed()
 
 
 def test_a_dead_parent_is_replaced_and_its_runs_go_on(warm):
@@ -106,8 +106,9 @@ def test_runs_die_with_the_operator_and_the_next_one_cleans_up(warm):
         async def main(here):
             engine = make_engine("warm", interface.Setup(here, os.environ))
             await engine.start()
-            key, target = Key(Kind("", "v1", "Pod"), "a", "b"), Target("role", here / "roles/widget")
-            await engine.run(interface.Job("1", key, target, {"flag": f"{here}/started"}, {}), print)
+            key = Key(Kind("", "v1", "Pod"), "a", "b")
+            target, variables = Target("role", here / "roles/widget"), {"flag": f"{here}/started"}
+            await engine.run(interface.Job("1", key, target, variables, {}), print)
         asyncio.run(main(pathlib.Path.cwd()))
     """
     command = [sys.executable, "-c", program]

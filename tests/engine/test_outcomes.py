@@ -1,4 +1,4 @@
-"""How a run is judged and reported. Both engines share this code, so most cases use the quick one."""
+"""How a run is judged and reported. Both engines share this code, so most cases use warm."""
 
 import json
 
@@ -153,7 +153,7 @@ def test_much_output_is_cut_and_no_cut_splits_a_secret(warm):
         - fail: {msg: "{{ (secret ~ ' ') * 900 }}"}
     """)
     outcome = warm.run(variables={"secret": secret}, mask=mask)
-    assert outcome.failure.startswith('Task "fail" (roles/widget/tasks/main.yml:2) failed: *** ')
+    assert outcome.failure.startswith('Task "fail" (roles/widget/tasks/main.yml:3) failed: *** ')
     assert "PLAY RECAP" in outcome.stdout
     kept = [file.read_text() for file in warm.temp.glob("*/kept/**/*") if file.is_file()]
     assert "R3T" not in f"{outcome} {warm.tasks} {kept}"

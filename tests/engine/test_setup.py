@@ -90,7 +90,8 @@ def test_the_operators_process_imports_no_ansible_and_prints_nothing(tmp_path):
         async def main(here):
             engine = make_engine("warm", interface.Setup(here, os.environ))
             await engine.start()
-            key, target = Key(Kind("", "v1", "Pod"), "a", "b"), Target("playbook", here / "site.yml")
+            key = Key(Kind("", "v1", "Pod"), "a", "b")
+            target = Target("playbook", here / "site.yml")
             assert (await engine.run(interface.Job("1", key, target, {}, {}), print)).failure
             await engine.close()
         asyncio.run(main(pathlib.Path.cwd()))

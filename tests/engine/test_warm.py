@@ -62,7 +62,9 @@ def test_runs_share_no_chance_and_no_plugin_of_the_same_name(warm):
             - set_stats:
                 data:
                   words: "{{ [1 | word, own.words[1]] }}"
-                  chance: ["{{ 1000000000000 | random }}", "{{ lookup('random_choice', *range(9999)) }}"]
+                  chance:
+                    - "{{ 1000000000000 | random }}"
+                    - "{{ lookup('random_choice', *range(9999)) }}"
         """
         warm.role(tasks, name)
     warm.start("one", "two")

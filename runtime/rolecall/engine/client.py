@@ -13,10 +13,12 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import replace
+from os.path import commonprefix
 from pathlib import Path
 
 import structlog
 
+from rolecall.core.documents import shortened
 from rolecall.core.kinds import Json, Key
 from rolecall.core.outcome import Outcome, TaskResult
 from rolecall.engine import limits
@@ -130,14 +132,11 @@ class Client:
 
     def _conclude(self, job: Job, report: Json) -> Outcome:
         outcome = Outcome(**report["outcome"])
-        stdout = job.mask(outcome.stdout)
-        if report["stdout_cut"]:
-            stdout = stdout[limits.MARGIN :]
         outcome = replace(
             outcome,
             failure=_shorten(outcome.failure, job.mask),
             cause=_shorten(outcome.cause, job.mask),
-            stdout=stdout[-limits.STDOUT :],
+            stdout=_end_of(outcome.stdout, job.mask),
         )
         files = {
             "stdout": outcome.stdout,
@@ -177,11 +176,16 @@ def _task(task: TaskResult, mask: Callable[[str], str]) -> TaskResult:
 
 
 def _shorten(text: str, mask: Callable[[str], str]) -> str:
-    was_cut = len(text) >= limits.MESSAGE + limits.MARGIN
-    text = mask(text)
-    if was_cut:
-        text = text[: -limits.MARGIN]
-    return text[: limits.MESSAGE - 1] + "…" if was_cut or len(text) > limits.MESSAGE else text
+    if len(text) <= limits.MESSAGE:
+        return shortened(mask(text), limits.MESSAGE)
+    # Where a cut splits a secret, the text as masked with and without its margin first differs.
+    return commonprefix([mask(text), mask(text[: limits.MESSAGE])])[: limits.MESSAGE - 1] + "…"
+
+
+def _end_of(stdout: str, mask: Callable[[str], str]) -> str:
+    if len(stdout) <= limits.STDOUT:
+        return mask(stdout)
+    return commonprefix([mask(stdout)[::-1], mask(stdout[-limits.STDOUT :])[::-1]])[::-1]
 
 
 def _hang_up(writer: asyncio.StreamWriter) -> None:

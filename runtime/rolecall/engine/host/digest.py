@@ -167,7 +167,6 @@ class Digest:
         }
         return {
             "outcome": outcome,
-            "stdout_cut": self._stdout.cut,
             "rc": code,
             "status": "timeout" if timed_out_after else "failed" if failure else "successful",
             "events": json.loads(f"[{','.join(self._events.texts)}]"),

@@ -32,6 +32,15 @@ def kill_descendants(ancestor: int) -> None:
             os.kill(pid, signal.SIGKILL)
 
 
+def end_descendants() -> None:
+    with suppress(ChildProcessError):
+        while True:
+            kill_descendants(os.getpid())
+            os.wait()
+            while os.waitpid(-1, os.WNOHANG)[0]:
+                pass
+
+
 def wait_for_children() -> None:
     with suppress(ChildProcessError):
         while True:

@@ -1,0 +1,159 @@
+"""The warm engine against the stock one: a role of ten tasks, and roles of up to 200."""
+
+import argparse
+import os
+import shutil
+import statistics
+import sys
+import threading
+import time
+from contextlib import suppress
+from pathlib import Path
+
+from bench import Progress, Report, cluster, logged
+from rolecall.testing import eventually
+from usage import family
+
+ROLES = Path(__file__).parent / "roles"
+TASKS_IN_A_PART = 25
+SIZES = (50, 100, 200)
+BURST = 10
+AT_LEAST = {"create, s": 12, "edit, s": 12, "heal, s": 8, f"burst of {BURST}, s": 8, "CPU, s": 10}
+
+
+class Operator:
+    def __init__(self, op, engine, role):
+        self.op = op
+        op.engine = engine
+        op.env["PYTHONDONTWRITEBYTECODE"] = ""  # or stock would compile its imports for each task
+        op.start("--max-concurrent-reconciles=2", role=role, vars={"api_version": f"{op.group}/v1"})
+        self.progress = Progress(op)
+
+    def create(self, *names):
+        began = self.idle()
+        for name in names:
+            self.op.create({"greeting": "hello"}, name)
+        return self._ready(names, 1) - began
+
+    def edit(self, name):
+        began = self.idle()
+        self.op.patch(name, spec={"greeting": "welcome"})
+        return self._ready([name], 2) - began
+
+    def heal(self, name):
+        began = self.idle()
+        self.op.api.call("DELETE", self.op.core(f"configmaps/{name}"))
+        selected = self.op.core(f"configmaps?fieldSelector=metadata.name={name}")
+        next(self.op.api.watch(selected))
+        return time.monotonic() - began
+
+    def idle(self):
+        """The time, once no run has started or been under way for longer than a debounce."""
+
+        def counts():
+            assert not logged(self.op, "run failed"), logged(self.op, "run failed")[0]
+            return [len(logged(self.op, message)) for message in ("run started", "run succeeded")]
+
+        while True:
+            started = counts()[0]
+            eventually(lambda: len(set(counts())) == 1, "the runs end", 3600)
+            time.sleep(1.2)
+            if counts() == [started, started]:
+                return time.monotonic()
+
+    def _ready(self, names, generation):
+        self.progress.until_ready(names, generation)
+        return max(self.progress.ready[name, generation] for name in names)
+
+    def _read(self, file):
+        for pid in family(self.op.process.pid):
+            with suppress(OSError):
+                yield Path(f"/proc/{pid}/{file}").read_text()
+
+    def mib(self):
+        """Proportional set size, which counts a page that forks share once."""
+        rows = (row.split() for text in self._read("smaps_rollup") for row in text.splitlines())
+        return sum(int(row[1]) for row in rows if row[0] == "Pss:") / 1024
+
+    def cpu(self):
+        """Of all its processes since it started, those that have ended included."""
+        times = (text.rpartition(")")[2].split()[11:15] for text in self._read("stat"))
+        return sum(int(ticks) for four in times for ticks in four) / os.sysconf("SC_CLK_TCK")
+
+
+def small(op, engine, samples):
+    shutil.copytree(ROLES / "shop", op.root / "roles/shop")
+    operator = Operator(op, engine, "shop")
+    figures = {"first create, s": operator.create("first")}
+    for action in (operator.create, operator.edit, operator.heal):
+        seconds = [action(f"s{number}") for number in range(samples)]
+        figures[f"{action.__name__}, s"] = statistics.median(seconds)
+    operator.idle()
+    figures["idle memory, MiB"] = operator.mib()
+
+    readings, over = [], threading.Event()
+
+    def read_memory():
+        while not over.wait(0.25):
+            readings.append(operator.mib())
+
+    threading.Thread(target=read_memory, daemon=True).start()
+    figures[f"burst of {BURST}, s"] = operator.create(*(f"b{number}" for number in range(BURST)))
+    over.set()
+    operator.idle()
+    figures |= {"peak memory, MiB": max(readings), "CPU, s": operator.cpu()}
+    op.stop()
+    return figures
+
+
+def large(op, engine, samples, tasks):
+    """Each part is a file of its own with its own variables, so no cache serves two."""
+    shutil.copytree(ROLES / "platform", op.root / "roles/platform")
+    text = (ROLES / "platform/tasks/part.yml").read_text()
+    parts = [f"part{number}" for number in range(tasks // TASKS_IN_A_PART)]
+    for part in parts:
+        op.write(f"roles/platform/tasks/{part}.yml", text.replace("PART", part))
+    op.role(*(f"- ansible.builtin.include_tasks: {part}.yml\n" for part in parts), name="platform")
+    operator = Operator(op, engine, "platform")
+    seconds = statistics.median(operator.create(f"p{number}") for number in range(samples))
+    operator.idle()
+    run = logged(op, "run succeeded")[0]
+    assert run["ok"] + run["skipped"] == tasks, run
+    op.stop()
+    return seconds
+
+
+def measure(engine, samples):
+    with cluster() as project:
+        figures = small(project(), engine, samples)
+        for tasks in SIZES:
+            # A stock run of these is long enough to be steady.
+            seconds = large(project(), engine, samples if engine == "warm" else 1, tasks)
+            figures[f"{tasks} tasks, s"] = seconds
+    return figures
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--samples", type=int, default=3)
+    parser.add_argument("--warm-only", action="store_true", help="takes a minute, not six")
+    options, report = parser.parse_args(), Report()
+    warm = measure("warm", options.samples)
+    if options.warm_only:
+        for what, value in warm.items():
+            report.row(what, value)
+    else:
+        stock = measure("stock", options.samples)
+        print(f"{'':<38}{'stock':>10}{'warm':>10}{'ratio':>9}")
+        for what in warm:
+            least = 1 if what == "peak memory, MiB" else AT_LEAST.get(what)
+            row = f"{what:<38}{stock[what]:>10.2f}{warm[what]:>10.2f}"
+            report.row(row, stock[what] / warm[what], at_least=least)
+    report.row("warm: idle memory, MiB", warm["idle memory, MiB"], at_most=200)
+    few, many = (warm[f"{tasks} tasks, s"] / tasks for tasks in (SIZES[0], SIZES[-1]))
+    report.row(f"warm: time for each of {SIZES[-1]} tasks, over {SIZES[0]}", many / few, 1.2)
+    return report.code
+
+
+if __name__ == "__main__":
+    sys.exit(main())
