@@ -6,6 +6,7 @@ import os
 import signal
 import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -69,6 +70,13 @@ class Cluster:
 
     def folder(self, claim):
         return Path(self.claim(claim)["metadata"]["annotations"][FOLDER])
+
+    def bytes_on_disk(self, pod):
+        total = 0
+        for file in self.folder(f"data-{pod}").rglob("*"):
+            with suppress(FileNotFoundError):  # logs come and go
+                total += file.stat().st_size
+        return total
 
     def behind(self, service=""):
         """The pods that a Service selects, by name."""
@@ -150,17 +158,17 @@ class Traffic:
 
     @contextmanager
     def running(self):
-        threads = [threading.Thread(target=each) for each in (self._write, self._watch)]
-        for thread in threads:
-            thread.start()
-        try:
-            self.wait_for_more()
-            yield self
-            self.wait_for_more()
-        finally:
-            self._stop.set()
-            for thread in threads:
-                thread.join()
+        with ThreadPoolExecutor() as pool:
+            threads = [pool.submit(each) for each in (self._write, self._watch)]
+            try:
+                self.wait_for_more()
+                eventually(lambda: any(self.writable.copy()), "the primary is watched", PATIENCE)
+                yield self
+                self.wait_for_more()
+            finally:
+                self._stop.set()
+                for thread in threads:
+                    thread.result()
 
     def _write(self):
         while not self._stop.wait(0.1):
@@ -176,7 +184,7 @@ class Traffic:
             if len(connections) < 3:
                 for pod in self._cluster.behind().keys() - connections.keys():
                     with suppress(pymysql.Error, KeyError, TypeError):
-                        connections[pod] = self._cluster.login(pod, "operator", seconds=1)
+                        connections[pod] = self._cluster.login(pod, "operator", seconds=3)
             # Asked twice, so that a handover between two questions is not taken for an overlap.
             self.writable.add(_writable(connections) & _writable(connections))
 

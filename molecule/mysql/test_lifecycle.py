@@ -40,19 +40,8 @@ def test_rows_written_to_the_primary_reach_the_replicas(shop):
         for write in ("INSERT INTO ledger (id) VALUES (3)", "SET GLOBAL read_only = OFF"):
             with pytest.raises(pymysql.OperationalError, match=r"read-only|Access denied"):
                 shop.sql(write, pod=pod)
-
-
-@pytest.mark.parametrize(
-    ("change", "message"),
-    [
-        ({"version": "8.4.0"}, "cannot go back from 8.4.2 to 8.4.0"),
-        ({"storage": "399Mi"}, "cannot shrink from 400Mi to 399Mi"),
-        ({"storageClassName": "other"}, "cannot move to another class"),
-    ],
-)
-def test_admission_refuses_what_cannot_be_done(shop, change, message):
-    code, answer = shop.api.request("PATCH", shop.path, {"spec": change})
-    assert code >= 400 and message in json.loads(answer)["message"]
+    with pytest.raises(pymysql.OperationalError, match="is disabled"):
+        shop.sql("CREATE TABLE fleeting (id INT) ENGINE MEMORY")
 
 
 def test_a_killed_primary_is_replaced_with_every_acknowledged_row_and_rejoins(shop):
@@ -74,33 +63,48 @@ def test_a_killed_primary_is_replaced_with_every_acknowledged_row_and_rejoins(sh
 
 
 def test_growing_data_expands_the_claims_before_they_are_full(shop):
-    # The schedule is for the next test, which then has less to wait.
+    shop.sql("CREATE TABLE filler (id SERIAL, bulk LONGBLOB)")
+    # The schedule is for a later test, which then has less to wait.
     shop.change(autogrow={"limit": "600Mi", "horizonSeconds": 60}, backupSchedule="* * * * *")
     shop.annotate("ansible.sdk.operatorframework.io/reconcile-period", "4s")
-    shop.sql("CREATE TABLE filler (id SERIAL, bulk LONGBLOB)")
-    claims = [f"data-{pod}" for pod in shop.behind()]
+    pods, primary = list(shop.behind()), shop.status["primary"]
 
     def sizes():
-        return {shop.claim(claim)["status"]["capacity"]["storage"] for claim in claims}
+        return {shop.claim(f"data-{pod}")["status"]["capacity"]["storage"] for pod in pods}
 
-    def fullest():
-        return max(
-            sum(file.stat().st_size for file in shop.folder(claim).rglob("*") if file.is_file())
-            for claim in claims
-        )
+    # The data grows by a step for each sample, so a slow machine cannot fill the volume.
+    storage = {"samples": []}
+    while True:
+        last = storage["samples"]
+        storage = shop.until(lambda now, last=last: now["storage"]["samples"] != last)["storage"]
+        if storage["size"] != "400Mi":
+            break
+        assert storage["usedBytes"] < 400 * MIB, storage
+        shop.sql(*[f"INSERT INTO filler (bulk) VALUES (REPEAT('x', {4 * MIB}))"] * 3)
 
-    while sizes() == {"400Mi"}:
-        # Under the threshold for a warning, so only the forecast can be the reason to grow.
-        assert fullest() < 0.8 * 400 * MIB, shop.status
-        shop.sql(f"INSERT INTO filler (bulk) VALUES (REPEAT('x', {2 * MIB}))")
-        time.sleep(1)
-
-    shop.sql("DROP TABLE filler")
     shop.annotate("ansible.sdk.operatorframework.io/reconcile-period", None)
     shop.change(autogrow=None)
     (size,) = eventually(lambda: len(now := sizes()) == 1 and now, "all claims have one size")
     assert 500 <= int(size.removesuffix("Mi")) <= 600
-    assert eventually(lambda: shop.events("Expanding"), "the expansion is an Event")
+    assert max(map(shop.bytes_on_disk, pods)) < 400 * MIB
+    # Under the threshold for a warning, so only the forecast can have been the reason to grow.
+    assert storage["usedBytes"] < 0.8 * 400 * MIB
+    assert storage["usedBytes"] == pytest.approx(shop.bytes_on_disk(primary), abs=40 * MIB)
+    assert shop.events("Expanding")
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"version": "8.4.0"}, "cannot go back from 8.4.2 to 8.4.0"),
+        ({"storage": "399Mi"}, "cannot shrink from 400Mi to 399Mi"),
+        ({"storageClassName": "other"}, "cannot move to another class"),
+        ({"forcePromotion": {"server": "shop-mysql-0", "term": 9}}, "while there is no primary"),
+    ],
+)
+def test_admission_refuses_what_cannot_be_done(shop, change, message):
+    code, answer = shop.api.request("PATCH", shop.path, {"spec": change})
+    assert code >= 400 and message in json.loads(answer)["message"]
 
 
 def test_a_scheduled_backup_restores_to_the_same_rows(shop):

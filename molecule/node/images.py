@@ -11,6 +11,7 @@ from pathlib import Path
 from debian_programs import unpacked
 from rolecall.testing import program
 
+_MYSQL_VERSIONS = ("8.4.0", "8.4.2")
 # Makes the first data folder for real and copies it from then on, and keeps the server small.
 _MYSQLD = """#!/bin/sh
 small="--user=$(id -un) --innodb-buffer-pool-size=16M --innodb-redo-log-capacity=8M
@@ -51,6 +52,8 @@ class Images:
         path = f"{folder}{os.pathsep}{os.environ['PATH']}"
         with self._lock:
             if name == "mysql":
+                if tag not in _MYSQL_VERSIONS:
+                    raise FileNotFoundError(f"there is no image {reference}")
                 server = program("mysqld", f"mysql-server={tag}")
                 clients = program("mysql", "mysql-client=8.4.2").parent
                 _script(folder / "mysqld", _MYSQLD, mysqld=server, seed=folder / "seed")

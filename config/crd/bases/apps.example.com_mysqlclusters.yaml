@@ -203,7 +203,7 @@ spec:
                   description: The highest version that has run on the data.
                 term:
                   type: integer
-                  description: How many primaries there have been.
+                  description: How many times a primary has been elected.
                 health:
                   type: string
                   description: Normal, Warning or Critical.

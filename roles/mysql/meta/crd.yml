@@ -18,7 +18,7 @@ status:
   primary: {type: string, description: The pod that takes writes.}
   readyReplicas: {type: integer, description: "Servers that serve, the primary included."}
   version: {type: string, description: The highest version that has run on the data.}
-  term: {type: integer, description: How many primaries there have been.}
+  term: {type: integer, description: How many times a primary has been elected.}
   health: {type: string, description: "Normal, Warning or Critical."}
 printerColumns:
   - {name: Phase, type: string, jsonPath: .status.phase}

@@ -92,11 +92,12 @@
     changed: "{{ mysql_winner.name != mysql_record.primary or mysql_forced }}"
     failover: "{{ changed and mysql_record.primary != '' and mysql_winner.name != mysql_successor }}"
   block:
+    # Every election ends the term, and with it any consent to force one.
     - name: Work out the new record
       ansible.builtin.set_fact:
         mysql_promotion: "{{ 'Failover' if failover else 'Promoted' if changed else 'Reopened' }}"
         mysql_wanted_record: >-
-          {{ {'term': mysql_record.term + changed | int,
+          {{ {'term': mysql_record.term + 1,
               'failovers': mysql_record.failovers + failover | int,
               'primary': mysql_winner.name,
               'members': mysql_up | selectattr('name', 'in', mysql_voters) | items2dict('name', 'uuid')

@@ -21,5 +21,6 @@
     mysql_record: >-
       {{ mysql_lists.results.2.resources | map(attribute='data.record') | map('from_json') | first
          | default(mysql_no_record) }}
+    mysql_record_version: "{{ mysql_lists.results.2.resources | map(attribute='metadata.resourceVersion') | join }}"
     mysql_statefulset: "{{ mysql_lists.results.3.resources | first | default({}) }}"
     mysql_jobs: "{{ lookup('ansible.builtin.template', 'facts/jobs.yml.j2') | from_yaml or [] }}"

@@ -15,6 +15,8 @@
       metadata:
         name: "{{ mysql_name }}-record"
         namespace: "{{ mysql_namespace }}"
+        # So that a run which has been overtaken, as by another replica of the operator, stops here.
+        resourceVersion: "{{ mysql_record_version or omit }}"
         labels: "{{ mysql_labels | combine({'app.kubernetes.io/component': 'record'}) }}"
       data:
         record: "{{ mysql_wanted_record | to_nice_json }}"
@@ -23,3 +25,4 @@
 - name: Act on what was written
   ansible.builtin.set_fact:
     mysql_record: "{{ mysql_written.result.data.record | from_json }}"
+    mysql_record_version: "{{ mysql_written.result.metadata.resourceVersion }}"

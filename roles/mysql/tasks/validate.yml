@@ -30,3 +30,15 @@
         that: storage_class_name | default('') == old.spec.storageClassName | default('')
         fail_msg: "spec.storageClassName: volumes cannot move to another class."
         quiet: true
+
+# Consent that is given ahead of time would make some later failover lose writes.
+- name: Refuse to force a failover that has not stopped
+  ansible.builtin.assert:
+    that:
+      - before.status.term | default(-1) == force_promotion.term
+      - not before.status.primary | default('')
+    fail_msg: "spec.forcePromotion: give it only while there is no primary, and with the present status.term."
+    quiet: true
+  vars:
+    before: "{{ rolecall.old_object | default({}, true) }}"
+  when: force_promotion is defined and force_promotion != before.spec.forcePromotion | default(none)
