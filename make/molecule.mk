@@ -11,4 +11,5 @@ $(SCENARIOS:%=molecule-%): molecule-%: install
 	molecule test --scenario-name $*
 
 ansible-lint: install
-	ansible-lint --offline roles playbooks molecule
+	ANSIBLE_COLLECTIONS_PATH=runtime/rolecall/collections \
+		ansible-lint --offline roles playbooks molecule
