@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from datetime import datetime
 from typing import Any
 
@@ -68,7 +69,8 @@ def finished(status: Json, generation: int | None, outcome: Outcome, now: dateti
 
 
 def is_permanent(outcome: Outcome) -> bool:
-    marked = str(outcome.stats.get("permanent_failure")).lower() in ("true", "yes")
+    # set_stats adds up what a run sets more than once: true and true make 2, or "yesyes".
+    marked = bool(re.search("true|yes|^[1-9]", str(outcome.stats.get("permanent_failure")).lower()))
     return marked and not outcome.succeeded and not outcome.timed_out
 
 
