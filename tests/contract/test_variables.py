@@ -53,11 +53,12 @@ def test_watch_vars_win_over_the_spec_and_may_use_templates_and_the_environment(
 
 
 def test_a_playbook_runs_with_roles_from_the_roles_path(op):
-    op.role(NOTE_NAME)
-    op.write("playbooks/site.yml", "- {hosts: localhost, roles: [widget]}\n")
-    op.start(f"--ansible-roles-path={op.root}/roles", playbook="playbooks/site.yml")
+    op.write("elsewhere/widget/tasks/main.yml", NOTE_NAME)
+    op.role("- note: {saw: own}\n", name="own")
+    op.write("playbooks/site.yml", "- {hosts: localhost, roles: [widget, own]}\n")
+    op.start(f"--ansible-roles-path={op.root}/elsewhere", playbook="playbooks/site.yml")
     op.create({})
-    assert op.saw(1)[0] == "w"
+    assert op.saw(2)[:2] == ["w", "own"], "and then from the project's roles/"
 
 
 def test_a_role_may_live_in_a_collection(op):

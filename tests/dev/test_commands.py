@@ -1,5 +1,6 @@
 """What all the commands have in common."""
 
+import re
 import shlex
 import subprocess
 import sys
@@ -24,7 +25,7 @@ def commands(group=main, words=()):
 def test_help_has_an_example_with_real_options(words):
     result = CliRunner().invoke(main, [*words, "--help"])
     assert result.exit_code == 0
-    example = result.output.partition("Example:\n")[2].partition("\n\n")[0]
+    example = re.split("Examples?:\n", result.output)[1].partition("\n\n")[0]
     lines = [shlex.split(line.partition("rolecall ")[2]) for line in example.splitlines()]
     assert any(tuple(line[: len(words)]) == words for line in lines)
     for line in lines:

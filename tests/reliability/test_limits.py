@@ -2,6 +2,7 @@
 
 import functools
 import threading
+from contextlib import suppress
 
 from harness import NOTE_NAME, config_map
 from rolecall.core.conditions import MAX_MESSAGE
@@ -46,10 +47,12 @@ def test_a_role_that_prints_100_mb_gets_its_result_and_fills_nothing(op):
     op.until("Ready", "noisy", 240)
     assert len(op.log) < 1_000_000
 
-    def kept():
-        return sum(file.stat().st_size for file in op.root.glob("tmp/**/*") if file.is_file())
+    def little_is_kept():
+        with suppress(FileNotFoundError):  # the run's folder is being removed
+            return sum(f.stat().st_size for f in op.root.glob("tmp/**/*") if f.is_file()) < 5e6
+        return False
 
-    eventually(lambda: kept() < 5_000_000, "its output is not kept")
+    eventually(little_is_kept, "its output is not kept")
 
 
 def test_a_failure_too_long_for_status_is_cut(op):

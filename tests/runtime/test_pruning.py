@@ -14,7 +14,8 @@ ROLE = """
           kind: "{{ item }}"
           metadata: "{{ child }}"
       loop: "{{ kinds | default([]) }}"
-    - kubernetes.core.k8s_info: {kind: "{{ item }}", name: "{{ child.name }}", namespace: "{{ here }}"}
+    - kubernetes.core.k8s_info:
+        {kind: "{{ item }}", name: "{{ child.name }}", namespace: "{{ here }}"}
       loop: "{{ reads | default([]) }}"
     - kubernetes.core.k8s_info: {kind: "{{ item }}", namespace: "{{ here }}"}
       loop: "{{ lists | default([]) }}"

@@ -9,7 +9,8 @@ ROLE = """
       vars:
         inner: "{{ table | default({}) }}"
         listed: "{{ inner | dict2items | map(attribute='key') | list }}"
-        outer: "{{ query('varnames', '7') + hostvars.localhost.keys() | select('search', '7') | list }}"
+        known: "{{ hostvars.localhost.keys() | select('match', '[^_]*(7|49)') | list }}"
+        outer: "{{ query('varnames', '^[^_]*(7|49)') + known }}"
         keys: "{{ inner.keys() | list + listed + outer }}"
     - {shell: "true", changed_when: false}
     - note: {saw: ["{{ ansible_operator_meta.name }}", "{{ inventory_hostname }}"]}

@@ -28,6 +28,12 @@ def is_mounted(folder: Path) -> bool:
 @contextmanager
 def mounted_certificate(folder: Path) -> Iterator[ssl.SSLContext]:
     tls, loop, failures = server_context(), asyncio.get_running_loop(), 0
+    timer: asyncio.TimerHandle
+    try:
+        served = _read(folder)
+        served.load_into(tls)
+    except OSError as error:
+        raise UserError(f"{folder}: cannot serve tls.crt with tls.key: {error}") from None
 
     def look() -> None:
         nonlocal served, timer, failures
@@ -43,11 +49,6 @@ def mounted_certificate(folder: Path) -> Iterator[ssl.SSLContext]:
             if failures == 2:  # the first time, one of the files may not be written yet
                 log.warning("kept the last certificate", folder=str(folder), error=str(error))
 
-    try:
-        served = _read(folder)
-        served.load_into(tls)
-    except OSError as error:
-        raise UserError(f"{folder}: cannot serve tls.crt with tls.key: {error}") from None
     timer = loop.call_later(_LOOK_EVERY, look)
     try:
         yield tls

@@ -30,7 +30,7 @@ class Installation:
     ansible_args: str
     inventory: Path
     roles_path: tuple[str, ...]
-    """As configured."""
+    """As configured, and then the project's own."""
     scratch_variables: tuple[str, ...]
     """Those to point at a run's own folder."""
     stamps: Stamps
@@ -60,6 +60,8 @@ class Installation:
         if not any(path.is_dir() for path in real):
             collections.append(str(OUR_COLLECTIONS))
         env["ANSIBLE_COLLECTIONS_PATH"] = os.pathsep.join(collections)
+        roles = tuple(dict.fromkeys([*config.paths("ROLES_PATH", "roles"), str(project / "roles")]))
+        env["ANSIBLE_ROLES_PATH"] = os.pathsep.join(roles)
 
         scratch = [v for v, key in _SCRATCH.items() if v not in env and not config.value(key)]
         if "ANSIBLE_REMOTE_TEMP" in env:
@@ -74,7 +76,7 @@ class Installation:
             targets=tuple(Target(kind, Path(path)) for kind, path in brief["targets"]),
             ansible_args=arguments,
             inventory=Path(env.get("ANSIBLE_INVENTORY") or root / "inventory"),
-            roles_path=tuple(config.paths("ROLES_PATH", "roles")),
+            roles_path=roles,
             scratch_variables=("ANSIBLE_LOCAL_TEMP", *scratch),
             stamps=stamps,
         )
