@@ -8,11 +8,21 @@
   no_log: true
 
 - name: Require the Secret that the spec names
-  ansible.builtin.assert:
-    that: monitor_secret.resources.0.data.password is defined
-    fail_msg: The Secret {{ grafana.admin_secret_name }} is missing, or has no key password.
-    quiet: true
-  when: grafana.admin_secret_name is defined
+  when: grafana.admin_secret_name is defined and monitor_secret.resources.0.data.password is undefined
+  vars:
+    monitor_problem: The Secret {{ grafana.admin_secret_name }} is missing, or has no key password.
+  block:
+    # Ready is this role's own, so a failure alone would leave it as it was.
+    - name: Report that it is missing
+      ansible.builtin.set_stats:
+        data:
+          status:
+            conditions:
+              - {type: Ready, status: "False", reason: SecretMissing, message: "{{ monitor_problem }}"}
+
+    - name: Stop until it is there
+      ansible.builtin.fail:
+        msg: "{{ monitor_problem }}"
 
 - name: Keep the password in a Secret of our own otherwise
   kubernetes.core.k8s:
