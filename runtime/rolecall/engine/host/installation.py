@@ -46,10 +46,10 @@ class Installation:
         for name in ("ANSIBLE_CONFIG", "ANSIBLE_INVENTORY"):
             if env.get(name):
                 env[name] = str(_absolute(env[name], project))
-        if not env.get("ANSIBLE_INVENTORY"):
-            (root / "inventory").mkdir(exist_ok=True)
-            if not (root / "inventory/hosts").exists():
-                (root / "inventory/hosts").write_text(_INVENTORY)
+        hosts = root / "inventory/hosts.ini"  # with no suffix, each run would first try it as YAML
+        if not env.get("ANSIBLE_INVENTORY") and not hosts.exists():
+            hosts.parent.mkdir(exist_ok=True)
+            hosts.write_text(_INVENTORY)
 
         stamps = Stamps()
         config = _Config(stamps, project)
@@ -75,7 +75,7 @@ class Installation:
             project=project,
             targets=tuple(Target(kind, Path(path)) for kind, path in brief["targets"]),
             ansible_args=arguments,
-            inventory=Path(env.get("ANSIBLE_INVENTORY") or root / "inventory"),
+            inventory=Path(env.get("ANSIBLE_INVENTORY") or hosts),
             roles_path=roles,
             scratch_variables=("ANSIBLE_LOCAL_TEMP", *scratch),
             stamps=stamps,

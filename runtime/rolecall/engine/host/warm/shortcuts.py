@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import ssl
 import sys
 import urllib.request
 from collections.abc import Callable
@@ -20,6 +21,7 @@ _SCALARS = frozenset((bool, int, float, type(None)))
 def install() -> None:
     """Before the libraries that modules use are imported."""
     _remember_proxies()
+    ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)  # a process's first has OpenSSL load its algorithms
     if not TAGGED:
         _wrap_plain_data_directly()
 
