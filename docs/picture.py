@@ -12,7 +12,7 @@ from rich.text import Text
 from rolecall.testing import eventually
 
 REPOSITORY = Path(__file__).parents[1]
-WIDTH, HEIGHT = 100, 40
+WIDTH, HEIGHT = 120, 40
 # Less the fonts that rich would have each reader download.
 FORMAT = CONSOLE_SVG_FORMAT.replace(
     CONSOLE_SVG_FORMAT[CONSOLE_SVG_FORMAT.index("@font-face") : CONSOLE_SVG_FORMAT.index(".{uniq")],
@@ -30,11 +30,11 @@ def record(project):
 
     tmux("new-session", "-d", f"-x{WIDTH}", f"-y{HEIGHT}", "rolecall dev")
     try:
-        eventually(lambda: "2 of 2 replicas" in screen(), "the sample is Ready", 300)
+        eventually(lambda: screen().count("yes") == 2, "the samples are Ready", 120)
         time.sleep(3)
         sample = project / "config/samples/apps_v1_webapp.yaml"
         sample.write_text(sample.read_text().replace("replicas: 2", "replicas: 3"))
-        eventually(lambda: "3 of 3 replicas" in screen(), "the edit is Ready")
+        eventually(lambda: "(updated)" in screen(), "the edit has run")
         time.sleep(3)
         return screen()
     finally:

@@ -134,6 +134,8 @@ def test_promtool_accepts_the_rules_and_prometheus_has_them(api, tmp_path):
         {"prometheus": {"scrapeTargets": [{"job": "a", "addresses": []}] * 2}},
         {"prometheus": {"retention": "1d --web.enable-admin-api"}},
         {"grafana": {"adminPassword": "secret", "adminSecretName": "secret"}},
+        {"prometheus": {"storage": "1Mi"}},
+        {"grafana": {"storage": "1Mi"}},
     ],
 )
 def test_a_spec_that_could_not_work_is_refused(api, spec):

@@ -107,6 +107,17 @@ def test_admission_refuses_what_cannot_be_done(shop, change, message):
     assert code >= 400 and message in json.loads(answer)["message"]
 
 
+def test_a_version_that_never_ran_can_be_taken_back(shop):
+    clusters = shop.path.rpartition("/")[0]
+    stored = shop.api.get(shop.path)
+    metadata = {"name": "typo", "annotations": {"rolecall/paused": "true"}}
+    spec = stored["spec"] | {"version": "8.4.99", "backupOnDelete": False}
+    shop.api.call("POST", clusters, stored | {"metadata": metadata, "spec": spec})
+    changed = shop.api.call("PATCH", f"{clusters}/typo", {"spec": {"version": "8.4.2"}})
+    assert changed["spec"]["version"] == "8.4.2"
+    shop.api.call("DELETE", f"{clusters}/typo")
+
+
 def test_a_scheduled_backup_restores_to_the_same_rows(shop):
     newest = shop.until(lambda status: status.get("backups"))["backups"][-1]
     copy = Cluster("copy").create(

@@ -63,6 +63,7 @@ spec:
                       description: The size of its volume.
                       type: string
                       default: 10Gi
+                      maxLength: 9
                       pattern: ^[1-9][0-9]{0,6}[MGT]i$
                     retention:
                       description: How long to keep samples.
@@ -134,6 +135,7 @@ spec:
                       description: The size of its volume.
                       type: string
                       default: 1Gi
+                      maxLength: 9
                       pattern: ^[1-9][0-9]{0,6}[MGT]i$
                     adminPassword:
                       description: The password of `admin`. With neither this nor a Secret, one is made
@@ -173,6 +175,10 @@ spec:
               x-kubernetes-validations:
                 - rule: '!has(self.grafana.adminPassword) || !has(self.grafana.adminSecretName)'
                   message: give grafana.adminPassword or grafana.adminSecretName, not both
+                - rule: '!quantity(self.prometheus.storage).isLessThan(quantity(oldSelf.prometheus.storage))'
+                  message: prometheus.storage cannot shrink
+                - rule: '!quantity(self.grafana.storage).isLessThan(quantity(oldSelf.grafana.storage))'
+                  message: grafana.storage cannot shrink
             status:
               description: What this MonitorStack is, as the operator last saw it.
               type: object

@@ -1,7 +1,7 @@
 ---
 spec:
   prometheus.image: &image {pattern: '^\S+$'}
-  prometheus.storage: &size {pattern: '^[1-9][0-9]{0,6}[MGT]i$'}
+  prometheus.storage: &size {maxLength: 9, pattern: '^[1-9][0-9]{0,6}[MGT]i$'}
   prometheus.retention: {pattern: '^([1-9][0-9]{0,3}[hdw]|[1-9][0-9]?y)$'}
   prometheus.scrapeInterval: {pattern: '^[1-9][0-9]{0,3}[sm]$'}
   # Prometheus would not start with two jobs of one name, or with a URL for an address.
@@ -17,6 +17,10 @@ spec:
 validations:
   - rule: "!has(self.grafana.adminPassword) || !has(self.grafana.adminSecretName)"
     message: give grafana.adminPassword or grafana.adminSecretName, not both
+  - rule: "!quantity(self.prometheus.storage).isLessThan(quantity(oldSelf.prometheus.storage))"
+    message: prometheus.storage cannot shrink
+  - rule: "!quantity(self.grafana.storage).isLessThan(quantity(oldSelf.grafana.storage))"
+    message: grafana.storage cannot shrink
 printerColumns:
   - {name: Prometheus, type: string, jsonPath: .status.prometheus.health}
   - {name: Grafana, type: string, jsonPath: .status.grafana.health}

@@ -11,7 +11,7 @@
   vars:
     old: "{{ rolecall.old_object }}"
     # A version that never started, such as a mistyped one, can be taken back.
-    lowest: "{{ old.status.version | default(old.spec.version) }}"
+    lowest: "{{ old.status.version | default('0', true) }}"
   block:
     - name: Refuse a downgrade
       ansible.builtin.assert:

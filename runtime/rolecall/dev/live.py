@@ -110,7 +110,7 @@ def _run(entry: Entry | None) -> Text:
 
 
 def _tasks(entry: Entry, room: int) -> Table:
-    table = _table("TASK", "TIME", text(entry.run.key))
+    table = _table("RESULT", "TIME", text(f"TASKS OF {entry.run.key}"))
     for task in entry.tasks[-room:]:
         status = text(task.status, STYLES[task.status])
         table.add_row(status, text(f"{task.seconds:.2f}s", "dim"), text(entry.run.mask(task.name)))

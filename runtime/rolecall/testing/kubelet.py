@@ -85,7 +85,7 @@ def _started(spec: Json) -> Json:
         "phase": "Running" if lasts else "Succeeded",
         "startTime": now,
         "hostIP": "127.0.0.1",
-        "podIP": "127.0.0.1",
+        "podIP": "127.255.0.1",  # on 127.0.0.1, a role might reach its author's own database
         "conditions": [
             {"type": kind, "status": str(lasts or "Ready" not in kind), "lastTransitionTime": now}
             for kind in _POD_CONDITIONS
