@@ -1,5 +1,7 @@
 """`rolecall validate`: each fault is found at its line, and sound projects have none."""
 
+import textwrap
+
 import pytest
 
 WATCHES = "watches.yaml"
@@ -147,9 +149,17 @@ def test_a_migrating_project_is_told_what_will_differ(project):
     project.append(TASKS, "- operator_sdk.util.requeue_after: {time: 5s}\n")
     assert project.findings() == []
     project.write("Dockerfile", "FROM example.com/ansible-operator:v1\nRUN dnf install -y git\n")
+    project.append("watches.yaml", "  reconcilePeriod: 0s\n")
+    pod = "terminationGracePeriodSeconds: 10\n"
+    pod += "containers:\n- resources:\n    limits:\n      cpu: 500m\n"
+    deployment = "apiVersion: apps/v1\nkind: Deployment\nspec:\n  template:\n    spec:\n"
+    project.write("config/manager/manager.yaml", deployment + textwrap.indent(pod, " " * 6))
     found = summary(project)
     assert {each[0] for each in found} == {"note"}
     said = {line: message for _, _, line, message in found}
     assert "no RPM tools" in said["RUN dnf install -y git"]
+    assert "will mean never" in said["reconcilePeriod: 0s"]
+    assert "30 s to finish" in said["terminationGracePeriodSeconds: 10"]
+    assert "runs at once" in said["cpu: 500m"]
     assert "markUnsafe: false" in said["kind: Memcached"]
     assert "will not end the run" in said["- operator_sdk.util.requeue_after: {time: 5s}"]

@@ -82,6 +82,12 @@ def test_a_day_of_edits(shop, usual_cluster):
     kubectl(kubeconfig, *patch)
     shows("rude again")
 
+    shop.write("config/samples/kustomization.yaml", "resources: [corner.yaml]")
+    shop.sample("stall")
+    dev.says("nothing in config/samples/stall.yaml is applied")
+    Path("config/samples/stall.yaml").unlink()
+    Path("config/samples/kustomization.yaml").unlink()
+
     Path("config/samples/corner.yaml").unlink()
     dev.says("Shop/default/corner is gone")
 

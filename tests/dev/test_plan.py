@@ -119,7 +119,7 @@ def test_a_new_resource_whose_role_fails(shop, api, plan):
     assert "create ConfigMap/default/sign" in output
     assert "+  text: 9-5" in output.replace('"', "")
     assert 'the plan is incomplete: Task "Unlock"' in output
-    assert "Shop/corner: 2 to create" in output
+    assert "Shop/corner: 2 to create, the run failed" in output
     assert not api.get("/api/v1/namespaces/default/configmaps/sign")
 
 

@@ -34,12 +34,13 @@ def only_the_parent_is_left(engine):
 
 
 def test_a_timeout_ends_every_process(engine):
-    engine.role(STUBBORN)
+    engine.role("\n    - {debug: {}, changed_when: true}" + STUBBORN)
     for seconds in (1, 4, 16):  # until the machine is quick enough to reach the task
         outcome = engine.run(variables={"flag": str(engine.project / "started")}, timeout=seconds)
         if (engine.project / "started").exists():
             break
     assert outcome.timed_out
+    assert (outcome.ok, outcome.changed) == (1, 1)
     assert f'timed out after {seconds}s, in task "Wait"' in outcome.failure
     only_the_parent_is_left(engine)
 

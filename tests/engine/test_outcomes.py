@@ -45,6 +45,16 @@ def test_a_failure_names_its_cause_and_place(warm):
         assert expected in warm.run().failure, case
 
 
+def test_a_parse_error_leads_with_its_cause_at_the_operators_verbosity(engine):
+    engine.role("- no_such: {}")
+    assert engine.run(verbosity=2).cause.startswith("couldn't resolve module/action 'no_such'")
+
+
+def test_a_failure_that_repeats_reads_the_same(warm):
+    warm.role("- fail: {msg: 'nothing in {{ playbook_dir }}'}")
+    assert warm.run().cause == "nothing in <run>/project"
+
+
 def test_rescued_and_ignored_errors_are_success(engine):
     engine.role("""
         - {fail: {}, ignore_errors: true}

@@ -75,3 +75,12 @@ def test_an_orphans_token_does_not_open_the_successors_proxy(op, replicas):
     replicas.add("--leader-elect", port).ready()
     eventually(lambda: len(replicas.spans()) > 1, "the successor runs the same resource")
     assert fetch(url, token)[0] == 401
+
+
+def test_a_replica_that_can_never_have_the_lease_is_not_ready(op):
+    op.role("- debug:\n")
+    home = f"{op.namespace}-later"
+    op.start("--leader-elect", "--leader-election-id=lock", f"--leader-election-namespace={home}")
+    eventually(lambda: "no Lease can be had" in fetch(f"{op.probes}/readyz")[1], "it says why")
+    op.api.call("POST", "/api/v1/namespaces", {"metadata": {"name": home}})
+    eventually(lambda: fetch(f"{op.probes}/readyz")[0] == 200, "it is ready")

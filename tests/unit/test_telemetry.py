@@ -25,6 +25,12 @@ def test_a_value_is_masked_in_each_form_that_it_is_printed_in(others):
     assert {secrets.mask(f"shop 1 <{form}>") for form in forms} == {"shop 1 <********>"}
 
 
+def test_a_switch_in_a_secret_does_not_garble_a_condition():
+    secrets = Secrets()
+    secrets.learn({"stringData": {"tls": "True", "password": "hunter2"}})
+    assert secrets.mask_data(["True", "hunter2"]) == ["True", "********"]
+
+
 def publish(metrics, name="made", **update):
     metrics.roles.update(json.dumps({"name": name, "description": "d", **update}).encode(), KEY)
 

@@ -6,6 +6,7 @@ import asyncio
 import math
 import socket
 import uuid
+from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
@@ -42,6 +43,7 @@ async def lead(
     metrics: Metrics,
     able: asyncio.Future[Any],
     stop: asyncio.Event,
+    refused: Callable[[str], None],
 ) -> None:
     """Returns after `stop`, when the runs have ended or the grace period has."""
     grace = settings.graceful_shutdown_timeout
@@ -60,7 +62,8 @@ async def lead(
         membership = Alone(leases, settings.lease_name, identity)
         if settings.shards and settings.shards > 1:
             membership = Sharded(leases, settings.lease_name, identity, settings.shards)
-        await Keeper(leases, membership, identity, deadline, workload, metrics).run(stop, grace)
+        keeper = Keeper(leases, membership, identity, deadline, workload, metrics, refused)
+        await keeper.run(stop, grace)
 
 
 async def _serve_everything(workload: Workload, stop: asyncio.Event, grace: float) -> None:

@@ -59,6 +59,7 @@ class Operator:
         self._controller: Controller | None = None
         self._issuer: Issuer | None = None
         self._started = False
+        self._refusal = ""
 
     @property
     def ready(self) -> bool:
@@ -68,8 +69,12 @@ class Operator:
         """Why the operator is not ready."""
         if not (self._controller and self._started):
             return ["starting"]
-        certificate = [self._issuer.problem] if self._issuer and self._issuer.problem else []
-        return self._controller.problems() + certificate
+        others = (self._issuer.problem if self._issuer else "", self._refusal)
+        return [*self._controller.problems(), *filter(None, others)]
+
+    def _refused(self, why: str) -> None:
+        """Or a rollout would replace a replica that works with one that never can."""
+        self._refusal = why
 
     def rerun(self) -> None:
         if self._controller:
@@ -86,7 +91,13 @@ class Operator:
     async def _run(self, stack: AsyncExitStack, stop: asyncio.Event) -> None:
         """What is entered first is left last."""
         settings, metrics, enter = self._settings, Metrics(), stack.enter_async_context
-        log.info("starting", version=__version__, engine=settings.engine)
+        log.info(
+            "starting",
+            version=__version__,
+            engine=settings.engine,
+            kinds=[watch.gvk.group_kind for watch in self._watches],
+            namespaces=list(settings.namespaces) or "all",
+        )
         check_election(settings)
         credentials = Credentials.load(settings.kubeconfig)
         client = await enter(Client(credentials, count=metrics.requested))
@@ -104,7 +115,7 @@ class Operator:
         start(controller.watch())
         listed = start(controller.listed())
         able = start(asyncio.wait([warm, listed]))
-        leader = start(lead(settings, credentials, controller, metrics, able, stop))
+        leader = start(lead(settings, credentials, controller, metrics, able, stop, self._refused))
         await asyncio.wait([listed], timeout=_FIRST_LIST_SECONDS)
         if not is_off(address := settings.health_probe_bind_address):
             listener = listen(address, "--health-probe-bind-address")

@@ -11,7 +11,7 @@ import click
 
 from rolecall.core.durations import parse_duration
 
-_LEVELS = {"debug": 10, "info": 20, "error": 40, "panic": 50}
+_LEVELS = {"debug": 10, "info": 20, "warn": 30, "error": 40, "panic": 50}
 _CLOCKS = ("epoch", "millis", "nano", "nanos", "iso8601", "rfc3339", "rfc3339nano")
 _PATH = click.Path(path_type=Path)
 # Accepted so that existing manifests start. Locks are always Leases, and servers speak HTTP/1.1.
@@ -21,7 +21,7 @@ _IGNORED = ("leader_elect_resource_lock", "enable_http2", "zap_stacktrace_level"
 def _level(text: str) -> int:
     """A name, or zap's number for how much more than `info`."""
     if text.lower() not in _LEVELS and not text.isdecimal():
-        raise ValueError(f"{text!r} is not debug, info, error, panic or a number")
+        raise ValueError(f"{text!r} is not debug, info, warn, error, panic or a number")
     return _LEVELS.get(text.lower()) or _LEVELS["debug" if int(text) else "info"]
 
 
@@ -79,7 +79,7 @@ def _choice(name: str, choices: tuple[str, ...], text: str) -> Callable[[Any], A
 @_flag("--webhook-configuration", text="Issue a certificate for the configurations of this name.")
 @_switch("--zap-devel", text="Console lines, at the level debug.")
 @_choice("--zap-encoder", ("json", "console"), "Default: console on a terminal, else json.")
-@_flag("--zap-log-level", type=_level, metavar="LEVEL", text="debug, info or error. Default: info.")
+@_flag("--zap-log-level", type=_level, metavar="LEVEL", text="debug, info (default), warn, error.")
 @_choice("--zap-time-encoding", _CLOCKS, "Default: rfc3339.")
 @_flag("--zap-stacktrace-level")
 def run(**flags: Any) -> None:

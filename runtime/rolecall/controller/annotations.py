@@ -8,7 +8,7 @@ PERIOD = "ansible.sdk.operatorframework.io/reconcile-period"
 
 
 def is_paused(resource: Json) -> bool:
-    return annotation(resource, PAUSED) == "true"
+    return (annotation(resource, PAUSED) or "").lower() == "true"
 
 
 def period_of(resource: Json, default: float) -> float:

@@ -9,6 +9,7 @@ from __future__ import annotations
 import asyncio
 import math
 import time
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 
@@ -44,7 +45,10 @@ class Keeper:
         renew_deadline: float,
         workload: Workload,
         metrics: Metrics,
+        refused: Callable[[str], None],
     ) -> None:
+        """`refused` hears after each round why the API server denies us the Leases, or ""."""
+        self._refused = refused
         self._leases = leases
         self._membership = membership
         self._identity = identity
@@ -88,8 +92,11 @@ class Keeper:
             if str(error) != self._problem:
                 log.warning("cannot read or write the Leases", error=str(error))
             self._problem = str(error)
+            if error.status in (403, 404, 422):
+                self._refused(f"no Lease can be had: {error}")
         else:
             self._problem = ""
+            self._refused("")
             self._renewed = began if renew else self._renewed
 
     async def _keep(self, renew: bool) -> None:

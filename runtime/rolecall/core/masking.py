@@ -13,6 +13,7 @@ from rolecall.core.kinds import Json
 
 MASK = "********"
 SHORTEST = 4  # hiding every "1" or "no" would leave nothing to read
+_SWITCHES = ("true", "True", "false", "False")  # hiding these would garble every condition
 _SHORTEST_LINE = 8
 _LONGEST_QUOTED = 4096  # nothing longer goes in a URL or an argument, and quoting is slow
 _FEW = 200
@@ -22,7 +23,7 @@ class Secrets:
     """The values that one run has met. `mask` may be called from any thread."""
 
     def __init__(self, public: Iterable[str] = ()) -> None:
-        self._public = frozenset(public)
+        self._public = frozenset((*public, *_SWITCHES))
         self._values: set[str] = set()
 
     def learn(self, secret: Json) -> None:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import os
+import re
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Self
@@ -21,6 +22,7 @@ _FOLDERS = (
 )
 _AT_THE_ROOT = (".yaml", ".yml", ".cfg", ".j2")
 _SCRATCH = ("~", "#", ".swp", ".swx", ".tmp", ".pyc", ".retry", ".log", "___", "4913")
+_SED = re.compile(r"sed[A-Za-z0-9]{6}")
 _WRITES = (
     events.FileCreatedEvent,
     events.FileModifiedEvent,
@@ -98,7 +100,7 @@ class Changes(events.FileSystemEventHandler):
 
 
 def _matters(path: Path) -> bool:
-    if path.name.startswith(".") or path.name.endswith(_SCRATCH):
+    if path.name.startswith(".") or path.name.endswith(_SCRATCH) or _SED.fullmatch(path.name):
         return False
     if {"__pycache__", ".git", ".ansible", "molecule"}.intersection(path.parts):
         return False

@@ -7,10 +7,11 @@ from contextlib import suppress
 from pathlib import Path
 from urllib.parse import urlencode
 
+from rolecall.controller.annotations import is_paused
 from rolecall.core.conditions import find
 from rolecall.core.documents import without
 from rolecall.core.errors import UserError
-from rolecall.core.kinds import Json, Key, Kind, annotation, dig
+from rolecall.core.kinds import Json, Key, Kind, dig
 from rolecall.dev.catalog import named, served_kinds
 from rolecall.dev.cluster import usual_namespace
 from rolecall.dev.family import Census, Member
@@ -53,7 +54,7 @@ async def _report(client: Client, census: Census, resource: Json) -> Json:
         unreadable.add("Event")
     return {
         **_summary(resource),
-        "paused": annotation(resource, "rolecall/paused") == "true",
+        "paused": is_paused(resource),
         "conditions": [
             {key: each.get(key) for key in ("type", "status", "reason", "message")}
             | {"since": each.get("lastTransitionTime")}

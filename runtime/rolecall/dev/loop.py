@@ -101,6 +101,7 @@ async def _reload(session: Session, view: Lines, saved: set[Path]) -> None:
         if session.settings.watches_file in saved:
             for warning in project.warnings:
                 view.warn(str(warning))
+        _mention_unlisted_samples(project, view, saved)
         restarted = await session.configure(project)
         await session.apply(project.samples)
     except (UserError, ApiError) as error:
@@ -130,6 +131,16 @@ def _introduce(cluster: Cluster, project: Project, view: Lines) -> None:
     for warning in project.warnings:
         view.warn(str(warning))
     _mention_stale_crds(view)
+
+
+def _mention_unlisted_samples(project: Project, view: Lines, saved: set[Path]) -> None:
+    read = {sample.file.resolve() for sample in project.samples}
+    if any(path.stem.lower() == "kustomization" for path in read):
+        return  # kustomize built them, and does not say from which files
+    for path in sorted(saved):
+        is_sample = path.is_relative_to("config/samples") and path.stem.lower() != "kustomization"
+        if is_sample and path.is_file() and path.resolve() not in read:
+            view.warn(f"nothing in {path} is applied; is it listed in the folder's kustomization?")
 
 
 def _mention_stale_crds(view: Lines) -> None:

@@ -16,7 +16,7 @@ from rolecall.core.kinds import Json, Key
 from rolecall.core.masking import MASK, Secrets
 from rolecall.core.outcome import TaskResult
 from rolecall.dev.cluster import usual_namespace
-from rolecall.dev.environment import without_detours
+from rolecall.dev.environment import for_roles
 from rolecall.dev.manifests import read_manifests
 from rolecall.dev.project import read_watches
 from rolecall.kube.client import Client
@@ -45,7 +45,7 @@ async def plans(
     for other in (Key.of(each.data) for each in everything if each.kind not in kinds):
         warn(f"{other} is not of a watched kind, so roles see it as it is in the cluster")
     # Only with both does Ansible say why it skipped a task.
-    env = without_detours() | {"ANSIBLE_DISPLAY_SKIPPED_HOSTS": "true"}
+    env = for_roles() | {"ANSIBLE_DISPLAY_SKIPPED_HOSTS": "true"}
     settings = Settings(kubeconfig=kubeconfig, env=env, ansible_args="-v")
     found = []
     async with Client(Credentials.load(kubeconfig)) as client:

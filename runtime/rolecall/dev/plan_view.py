@@ -34,7 +34,7 @@ def print_plan(console: Console, plan: Json) -> None:
         console.print(text(f"The run failed, so the plan is incomplete: {plan['failure']}", "red"))
     actions = Counter(change["action"] for change in plan["changes"])
     counts = [f"{actions[action]} to {action}" for action in _ACTIONS if actions[action]]
-    summary = ", ".join(counts) or "no changes"
+    summary = ", ".join(counts + ["the run failed"] * bool(plan["failure"])) or "no changes"
     if plan["unpredicted"]:
         summary += f"; {count(len(plan['unpredicted']), 'task')} not predicted"
     console.print(text(f"{_title(plan)}: {summary}", "bold"))

@@ -13,7 +13,7 @@ from rolecall.config.watches import Watch
 from rolecall.core.errors import UserError
 from rolecall.core.kinds import Key
 from rolecall.dev.cluster import Cluster
-from rolecall.dev.environment import without_detours
+from rolecall.dev.environment import for_roles
 from rolecall.dev.installer import Installer
 from rolecall.dev.journal import Journal
 from rolecall.dev.manifests import Manifest
@@ -30,7 +30,7 @@ _START_SECONDS = 60
 def settings_for(cluster: Cluster) -> Settings:
     """No listener that two of us could fight over, and no waiting for runs on the way out."""
     settings = Settings(
-        env=without_detours(),
+        env=for_roles(),
         kubeconfig=cluster.kubeconfig,
         health_probe_bind_address="0",
         metrics_bind_address="127.0.0.1:0",

@@ -53,7 +53,8 @@ class Credentials:
         if not path and "KUBERNETES_SERVICE_HOST" not in os.environ:
             path = str(Path.home() / ".kube/config")
         if path and not any(Path(part).is_file() for part in path.split(os.pathsep)):
-            raise UserError(f"no cluster to talk to: {path} does not exist (set KUBECONFIG)")
+            advice = "" if kubeconfig else " (set KUBECONFIG)"
+            raise UserError(f"no cluster to talk to: {path} does not exist{advice}")
         try:
             return cls(path or None)
         except Exception as error:  # the loader lets all kinds through

@@ -8,8 +8,9 @@ from pathlib import Path
 
 from rolecall.authoring.checks.ansible_files import walk_of
 from rolecall.authoring.checks.finding import Finding, note
-from rolecall.authoring.project import Project
-from rolecall.config.yaml_file import Problem
+from rolecall.authoring.project import Project, objects_in
+from rolecall.config.yaml_file import Document, Problem
+from rolecall.core.kinds import dig
 
 _FROM = re.compile(r"^\s*(FROM|ARG)\s.*[-/]ansible-(rhel\d+-)?operator\b", re.IGNORECASE)
 _RPM_TOOLS = re.compile(r"\b(dnf|yum|microdnf|rpm)\s")
@@ -37,10 +38,31 @@ def check_migration(project: Project) -> Iterator[Finding]:
         kinds = ", ".join(watch.kind for watch in unset)
         why = f"Jinja in a spec ({kinds}) will stay text; to run it, set `markUnsafe: false`"
         yield note(project.problem(unset[0], ("kind",), why))
+    for watch in project.watches:
+        if watch.reconcile_period == 0:
+            why = "0s will mean never: for the period of --reconcile-period, remove this key"
+            yield note(project.problem(watch, ("reconcilePeriod",), why))
+    for path in project.manifests("manager"):
+        for document in objects_in(path):
+            yield from _check_pod(document)
     for task in walk_of(project).tasks:
         if task.arguments("requeue_after") is not None:
             why = "requeue_after will not end the run: to stop here, add `meta: end_play` after it"
             yield note(task.problem(why))
+
+
+def _check_pod(deployment: Document) -> Iterator[Finding]:
+    pod = ("spec", "template", "spec")
+    seconds = dig(deployment.data, *pod, "terminationGracePeriodSeconds")
+    if isinstance(seconds, int) and seconds <= 30:
+        why = "runs will get 30 s to finish after SIGTERM, so allow more than that"
+        yield note(deployment.problem((*pod, "terminationGracePeriodSeconds"), why))
+    containers = dig(deployment.data, *pod, "containers")
+    for index, container in enumerate(containers if isinstance(containers, list) else ()):
+        if dig(container, "resources", "limits", "cpu"):
+            why = "this limit will set the number of runs at once: two for each CPU"
+            key = (*pod, "containers", index, "resources", "limits", "cpu")
+            yield note(deployment.problem(key, why))
 
 
 def _lines(path: Path) -> list[tuple[int, str]]:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import re
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
@@ -58,6 +58,7 @@ class Digest:
         self._periods: set[float] = set()
         self._host_stats: Json = {}
         self._recap: Json | None = None
+        self._ended = Counter[str]()
 
     def add(self, event: Json) -> bool:
         """Take an event. False tells ansible-runner not to write it to disk unmasked."""
@@ -108,6 +109,7 @@ class Digest:
             self._note_requests(data, result)
             if results.is_action(data, "debug"):
                 message = results.debug_message(result) if result else output
+        self._ended[status] += data.get("host") == "localhost"
         earlier = self._item_output.pop((data.get("task_uuid", ""), data.get("host", "")), "")
         self._on_task(
             {
@@ -156,10 +158,7 @@ class Digest:
         outcome = {
             "failure": failure[:_TEXT],
             "cause": cause[:_TEXT],
-            **{
-                count: dig(recap, count, "localhost") or 0
-                for count in ("ok", "changed", "skipped", "failures")
-            },
+            **self._counts(),
             "requeue_after": min(self._periods, default=None),
             "stats": stats,
             "timed_out": bool(timed_out_after),
@@ -171,6 +170,14 @@ class Digest:
             "status": "timeout" if timed_out_after else "failed" if failure else "successful",
             "events": json.loads(f"[{','.join(self._events.texts)}]"),
         }
+
+    def _counts(self) -> dict[str, int]:
+        if self._recap is not None:
+            names = ("ok", "changed", "skipped", "failures")
+            return {name: dig(self._recap, name, "localhost") or 0 for name in names}
+        seen = self._ended  # a run that was cut short has no recap
+        ok = seen["ok"] + seen["changed"] + seen["ignored"]
+        return {"ok": ok, "changed": seen["changed"], "skipped": seen["skipped"], "failures": 0}
 
     def _judge(self, code: int | None) -> tuple[str, str]:
         """The failure and its bare cause, both empty for a run that succeeded."""
@@ -191,6 +198,8 @@ class Digest:
             cause = "Ansible was killed by a signal, possibly for lack of memory"
             return f"{cause}, in t{self._running[1:]}" if self._running else cause, cause
         said = self._errors or self._last_lines()
+        if begins := _ERROR.search(said):  # what is before it is -vv's banner
+            said = said[begins.start() :]
         cause = _ERROR.sub("", said).replace(self._prefix, "").strip()
         return f"Ansible stopped with exit code {code} in {self._target}: {cause}", cause
 
