@@ -57,7 +57,7 @@ spec:
                     image:
                       description: The image to run.
                       type: string
-                      default: docker.io/prom/prometheus:v3.5.0
+                      default: prom/prometheus:v3.5.0
                       pattern: ^\S+$
                     storage:
                       description: The size of its volume.
@@ -129,7 +129,7 @@ spec:
                     image:
                       description: The image to run.
                       type: string
-                      default: docker.io/grafana/grafana:12.1.0
+                      default: grafana/grafana:12.1.0
                       pattern: ^\S+$
                     storage:
                       description: The size of its volume.

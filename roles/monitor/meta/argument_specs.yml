@@ -14,7 +14,7 @@ argument_specs:
             description: Whether to run it. Its volume stays either way.
           image:
             type: str
-            default: docker.io/prom/prometheus:v3.5.0
+            default: prom/prometheus:v3.5.0
             description: The image to run.
           storage:
             type: str
@@ -71,7 +71,7 @@ argument_specs:
             description: Whether to run it. Its volume stays either way.
           image:
             type: str
-            default: docker.io/grafana/grafana:12.1.0
+            default: grafana/grafana:12.1.0
             description: The image to run.
           storage:
             type: str

@@ -5,7 +5,7 @@ mysql_cluster: "{{ ansible_operator_meta.name }}"
 mysql_namespace: "{{ ansible_operator_meta.namespace }}"
 mysql_name: "{{ ansible_operator_meta.name }}-mysql"
 mysql_wanted: "{{ range(replicas) | map('regex_replace', '^', mysql_name ~ '-') | list }}"
-mysql_image: "docker.io/library/mysql:{{ version }}"
+mysql_image: "mysql:{{ version }}"
 mysql_labels:
   app.kubernetes.io/name: mysql
   app.kubernetes.io/instance: "{{ ansible_operator_meta.name }}"
