@@ -120,7 +120,8 @@ def test_defaults_are_filled_in_and_reach_the_role_by_its_own_names(project, api
 def test_validate_and_the_api_server_agree_on_every_spec(project, api, full):
     good = [
         {"policy": "n", "modes": ["a"], "ratio": 1, "memory": "1Gi", "labels": {"a": "b"}},
-        {"anything": [1, {"a": None}], "memory": 5, "maxSize": 4096, "replicas": 2.0},
+        {"anything": [1, {"a": None}], "memory": 5, "maxSize": 4096},
+        {"peers": [{"hostName": "h", "port": 2.0}]},
         {"policy": None, "storage": {}},
     ]
     bad = [

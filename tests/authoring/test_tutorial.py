@@ -80,6 +80,7 @@ def test_from_a_wheel(source, tmp_path):
     assert "WebApp" in shell(". ../venv/bin/activate; rolecall dev --once", ours)
 
 
+@pytest.mark.long
 def test_from_git(source, tmp_path):
     identity = "-c user.name=test -c user.email=test@example.com -c commit.gpgsign=false"
     shell(f"git init -q; git add .; git {identity} commit -qm All", source)

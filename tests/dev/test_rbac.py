@@ -58,7 +58,9 @@ class Failures(Listener):
         self.seen = []
 
     def run_ended(self, entry):
-        self.seen += filter(None, [entry.outcome.failure])
+        # To run the schedules the operator is restarted, which can end a run that is under way.
+        if entry.outcome.failure not in ("", "The run was stopped"):
+            self.seen.append(entry.outcome.failure)
 
 
 async def live(cluster, kubeconfig, failures):

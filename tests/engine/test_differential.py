@@ -12,7 +12,9 @@ import pytest
 from rolecall.core.unsafe import mark_unsafe
 
 PROJECT = Path(__file__).parent / "project"
-VERSIONS = pytest.mark.parametrize("version", ["2.18", "2.19"])
+VERSIONS = pytest.mark.parametrize(
+    "version", ["2.18", pytest.param("2.19", marks=pytest.mark.long)]
+)
 
 # Times, identities, and tracebacks, which name the frames of AnsiballZ.
 VOLATILE = {

@@ -18,7 +18,7 @@ def op(api, tmp_path_factory, pytestconfig):
     """Each run copies its kubeconfig to a file named as its resource, and lasts while that does."""
     op = Project(api, tmp_path_factory.mktemp("kubectl"), pytestconfig.getoption("engine"))
     op.role(f"""
-        - command: cp {{{{ lookup('env', 'KUBECONFIG') }}}} {op.root}/{{{{ file }}}}
+        - shell: $KUBECTL config view --flatten >{op.root}/{{{{ file }}}}
         - note: {{saw: "{{{{ file }}}}"}}
         - shell: while [ -e {op.root}/{{{{ file }}}} ]; do sleep 0.2; done
         """)

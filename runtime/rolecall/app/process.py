@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import asyncio
-import gc
 import signal
 
 import structlog
@@ -24,7 +23,6 @@ def run_process(settings: Settings) -> int:
             log.warning(str(warning))
         if not loaded.watches:
             log.warning(f"{settings.watches_file} holds no watches, so nothing will run")
-        gc.freeze()
         asyncio.run(_until_signalled(Operator(settings, loaded.watches)))
     except UserError as error:
         for line in str(error).splitlines():

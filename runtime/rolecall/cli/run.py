@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import sys
 from collections.abc import Callable
 from pathlib import Path
@@ -98,6 +99,7 @@ def run(**flags: Any) -> None:
 
 
 def _start(given: dict[str, Any]) -> int:
+    gc.disable()  # imports make much and free nothing
     from rolecall.app.process import run_process
     from rolecall.config.settings import Settings
     from rolecall.telemetry.logs import configure_logs
@@ -109,4 +111,6 @@ def _start(given: dict[str, Any]) -> int:
         clock=given.pop("zap_time_encoding", "rfc3339"),
     )
     given["ansible_log_events"] = given.get("ansible_log_events", "tasks").lower()
+    gc.freeze()
+    gc.enable()
     return run_process(Settings(**given))
