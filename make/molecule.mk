@@ -1,13 +1,11 @@
-SCENARIOS := $(patsubst molecule/%/molecule.yml,%,$(sort $(wildcard molecule/*/molecule.yml)))
+SCENARIOS := $(patsubst molecule/%/molecule.yml,%,$(wildcard molecule/*/molecule.yml))
 
 .PHONY: molecule ansible-lint $(SCENARIOS:%=molecule-%)
 
 test: molecule
 lint: ansible-lint
 
-# They mostly wait, each on a control plane of its own.
-molecule: install
-	$(MAKE) --jobs=2 --output-sync $(SCENARIOS:%=molecule-%)
+molecule: $(SCENARIOS:%=molecule-%)
 
 $(SCENARIOS:%=molecule-%): molecule-%: install
 	molecule test --scenario-name $*
