@@ -20,7 +20,7 @@ from rolecall.kube.errors import ApiError, patiently
 from rolecall.launch.run_log import log_for
 
 # What holds data, or takes other objects with it.
-_PRECIOUS = (
+PRECIOUS = (
     "PersistentVolumeClaim",
     "Secret",
     "Namespace",
@@ -93,7 +93,7 @@ def prunable_kinds(run: Run, watch: Watch) -> set[Kind]:
         kind
         for kind in earlier | run.child_kinds
         if is_tracked(watch, kind)
-        and (kind.group_kind not in _PRECIOUS or listed(kind, watch.prune_also))
+        and (kind.group_kind not in PRECIOUS or listed(kind, watch.prune_also))
     }
 
 

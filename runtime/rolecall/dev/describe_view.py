@@ -10,17 +10,16 @@ from rich.console import Console
 from rich.text import Text
 
 from rolecall.core.kinds import Json
-from rolecall.dev.screen import text, verdict
+from rolecall.dev.screen import text, title, verdict
 
 _UNITS = (("d", 86400), ("h", 3600), ("m", 60))
 
 
 def print_report(console: Console, report: Json) -> None:
-    title = "/".join(filter(None, (report["kind"], report["namespace"], report["name"])))
     first_line = report["detail"].partition("\n")[0]
     paused = text("  (paused)" if report["paused"] else "", "yellow")
     console.print(
-        text(title, "bold") + text(f"  {first_line}", verdict(report["healthy"])) + paused
+        text(title(report), "bold") + text(f"  {first_line}", verdict(report["healthy"])) + paused
     )
     sections = {
         "Conditions": _columns([_condition(each) for each in report["conditions"]]),

@@ -7,13 +7,13 @@ from collections.abc import Collection, Iterator
 from contextlib import suppress
 from typing import Any
 
+from rolecall.controller.pruning import PRECIOUS
 from rolecall.controller.related import is_tracked
 from rolecall.core.kinds import Json, Key, dig
 from rolecall.core.lineage import MADE_BY_SCHEDULE, is_kept, parents
 from rolecall.dev.family import Census, Member
 from rolecall.dev.health import health_of
 from rolecall.dev.readiness import Obstacles, reconciled, until_clear, until_ready
-from rolecall.dev.rules import PRECIOUS
 from rolecall.dev.session import Session
 from rolecall.kube.client import MERGE_PATCH, metadata_only
 from rolecall.kube.errors import ApiError

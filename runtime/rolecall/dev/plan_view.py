@@ -7,7 +7,7 @@ from collections import Counter
 from rich.console import Console
 
 from rolecall.core.kinds import Json
-from rolecall.dev.screen import count, text
+from rolecall.dev.screen import count, text, title
 
 _ACTIONS = {"create": "green", "update": "yellow", "delete": "red", "prune": "red"}
 _LINES = {"+": "green", "-": "red", "@": "dim"}
@@ -16,7 +16,7 @@ _LINES = {"+": "green", "-": "red", "@": "dim"}
 def print_plan(console: Console, plan: Json) -> None:
     for change in plan["changes"]:
         style = f"bold {_ACTIONS[change['action']]}"
-        console.print(text(f"{change['action']} {_title(change)}", style))
+        console.print(text(f"{change['action']} {title(change)}", style))
         for line in change["diff"].split("\n"):
             console.print(text(f"  {line}", _LINES.get(line[:1], "")), soft_wrap=True)
         console.print()
@@ -34,11 +34,9 @@ def print_plan(console: Console, plan: Json) -> None:
         console.print(text(f"The run failed, so the plan is incomplete: {plan['failure']}", "red"))
     actions = Counter(change["action"] for change in plan["changes"])
     counts = [f"{actions[action]} to {action}" for action in _ACTIONS if actions[action]]
-    summary = ", ".join(counts + ["the run failed"] * bool(plan["failure"])) or "no changes"
+    if plan["failure"]:
+        counts.append("the run failed")
+    summary = ", ".join(counts) or "no changes"
     if plan["unpredicted"]:
         summary += f"; {count(len(plan['unpredicted']), 'task')} not predicted"
-    console.print(text(f"{_title(plan)}: {summary}", "bold"))
-
-
-def _title(thing: Json) -> str:
-    return "/".join(filter(None, (thing["kind"], thing["namespace"], thing["name"])))
+    console.print(text(f"{title(plan)}: {summary}", "bold"))

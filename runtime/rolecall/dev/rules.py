@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
 
 from rolecall.config.watches import Watch, listed
+from rolecall.controller.pruning import PRECIOUS
 from rolecall.controller.related import is_tracked
 from rolecall.core.kinds import Json, Kind
 from rolecall.core.lineage import GO_BETWEENS
@@ -14,12 +15,6 @@ from rolecall.core.run import Call
 _VERBS = ("get", "list", "watch", "create", "update", "patch", "delete", "deletecollection")
 _FOLLOW = ("list", "watch")
 _STREAMS = ("exec", "attach", "portforward")
-PRECIOUS = (
-    "PersistentVolumeClaim",
-    "Secret",
-    "Namespace",
-    "CustomResourceDefinition.apiextensions.k8s.io",
-)
 
 
 class Need(NamedTuple):

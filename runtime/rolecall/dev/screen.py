@@ -9,6 +9,8 @@ from typing import IO
 from rich.console import Console
 from rich.text import Text
 
+from rolecall.core.kinds import Json
+
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 _ANY_WIDTH = 100_000
 
@@ -31,3 +33,8 @@ def verdict(good: bool | None) -> str:
 
 def count(number: int, noun: str) -> str:
     return f"{number} {noun}{'' if number == 1 else 's'}"
+
+
+def title(thing: Json) -> str:
+    """Of an object in a report or a plan."""
+    return "/".join(filter(None, (thing["kind"], thing["namespace"], thing["name"])))
